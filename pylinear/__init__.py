@@ -1,0 +1,3 @@
+"""Linear models as LIBLINEAR defines them, with random features for kernel accuracy."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,28 @@
+"""The build step for the loops; setuptools runs it, and the package never imports it."""
+
+import os
+
+from setuptools.command.build_ext import build_ext  # type: ignore[import-untyped, unused-ignore]
+from setuptools.errors import CCompilerError, ExecError, PlatformError
+
+# Some Pythons build extensions at -O2, which leaves most loops unvectorised. Nothing here reads
+# floating-point traps or errno, and promising so lets comparisons vectorise; no result changes.
+GCC_STYLE_FLAGS = ["-O3", "-g0", "-fno-trapping-math", "-fno-math-errno"]
+
+NO_COMPILER = (
+    "pylinear could not compile its loops. It needs a C compiler and Python's headers: "
+    "`apt install build-essential python3-dev` on Debian, `xcode-select --install` on macOS, "
+    "or the Microsoft C++ Build Tools on Windows. The compiler step said: {}"
+)
+
+
+class BuildLoops(build_ext):  # type: ignore[misc, unused-ignore]
+    def build_extensions(self) -> None:
+        self.parallel = os.cpu_count()
+        if self.compiler.compiler_type != "msvc":
+            for extension in self.extensions:
+                extension.extra_compile_args = [*GCC_STYLE_FLAGS, *extension.extra_compile_args]
+        try:
+            super().build_extensions()
+        except (CCompilerError, ExecError, PlatformError, OSError) as error:
+            raise PlatformError(NO_COMPILER.format(error)) from error

@@ -1,0 +1,1 @@
+"""Transforms fitted to the training rows: scaling and kernel mappings."""

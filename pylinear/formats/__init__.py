@@ -1,0 +1,1 @@
+"""Files: libsvm data, the two model formats, and safe output."""

@@ -1,0 +1,177 @@
+"""The only owner of threads.
+
+BLAS is held to one thread and the work is split here instead, so that pools never compete and a
+result depends on the thread count alone. Calls nest: a caller works through its own tasks, and
+idle threads help whoever has some waiting.
+"""
+
+import os
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar, copy_context
+from functools import cache
+from itertools import pairwise
+from queue import SimpleQueue
+from threading import Event, Lock, Thread
+from typing import Any, Generic, NamedTuple, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Waking a thread takes about 50 µs, so a task should hold a few times that: this many entries.
+MIN_TASK_WORK = 200_000
+BLAS_THREAD_VARIABLES = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+
+
+class _Team(NamedTuple):
+    size: int
+    abandoned: Event
+
+
+class _Abandoned(BaseException):
+    """Unwinds a helper thread whose caller has failed or been interrupted."""
+
+
+_team: ContextVar[_Team | None] = ContextVar("team", default=None)
+_blas_is_serial = False
+
+
+def load_blas_serially() -> None:
+    """Keep BLAS from starting a pool at all, which is quicker than limiting one afterwards."""
+    global _blas_is_serial
+    if "numpy" not in sys.modules:
+        os.environ.update(dict.fromkeys(BLAS_THREAD_VARIABLES, "1"))
+        _blas_is_serial = True
+
+
+def usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+@contextmanager
+def threads(count: int | None = None) -> Iterator[None]:
+    """Let the enclosed work use `count` threads, by default one per usable core."""
+    team = _Team(min(count or usable_cores(), usable_cores()), Event())
+    with ExitStack() as stack:
+        if not _blas_is_serial:
+            stack.enter_context(_blas().limit(limits=1, user_api="blas"))
+        stack.callback(_team.reset, _team.set(team))
+        stack.callback(team.abandoned.set)
+        yield
+
+
+def thread_count() -> int:
+    team = _team.get()
+    return team.size if team else 1
+
+
+def checkpoint() -> None:
+    """Stop here if the job has ended; a long task calls this between its steps."""
+    team = _team.get()
+    if team and team.abandoned.is_set():
+        raise _Abandoned
+
+
+def stream(
+    function: Callable[[Item], Result], items: Iterable[Item], ahead: int = 2
+) -> Iterator[Result]:
+    """Yield `function(item)` in order, with at most `ahead` items per thread drawn in advance."""
+    count = thread_count()
+    if count == 1:
+        yield from map(function, items)
+        return
+    tasks: deque[_Task[Result]] = deque()
+    try:
+        for item in items:
+            tasks.append(_Task(function, item))
+            _helpers(count - 1, os.getpid()).put(tasks[-1])
+            if len(tasks) >= ahead * count:
+                yield _finish_first(tasks)
+        while tasks:
+            yield _finish_first(tasks)
+    finally:
+        for task in tasks:
+            task.claim()
+
+
+def each(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Return `function(item)` for every item, in order."""
+    checkpoint()
+    items = list(items)
+    if len(items) == 1:
+        return [function(items[0])]
+    return list(stream(function, items, ahead=len(items)))
+
+
+def over_ranges(function: Callable[[int, int], Result], length: int, work: float) -> list[Result]:
+    """Call `function(start, stop)` on equal parts of `range(length)`, as many as `work` repays."""
+    parts = int(max(1, min(thread_count(), length, work // MIN_TASK_WORK)))
+    bounds = [length * part // parts for part in range(parts + 1)]
+    return each(lambda span: function(*span), pairwise(bounds))
+
+
+class _Task(Generic[Result]):
+    """One call, run by whichever thread claims it first."""
+
+    def __init__(self, function: Callable[[Any], Result], item: object) -> None:
+        self._call: list[Any] = [copy_context(), function, item]
+        self._claimed = Lock()
+        self._outcome: list[Result] = []
+        self.error: BaseException | None = None
+        self.running = Lock()
+        self.running.acquire()
+
+    def claim(self) -> list[Any]:
+        """Take the call out of the task, so that a queued task keeps no arrays alive."""
+        if not self._claimed.acquire(blocking=False):
+            return []
+        call, self._call = self._call, []
+        return call
+
+    def try_to_run(self, catching: type[BaseException]) -> None:
+        if call := self.claim():
+            context, function, item = call
+            try:
+                self._outcome.append(context.run(function, item))
+            except catching as error:
+                self.error = error
+            self.running.release()
+
+    def result(self) -> Result:
+        self.running.acquire()
+        if self.error:
+            raise self.error
+        return self._outcome.pop()
+
+
+def _finish_first(tasks: deque[_Task[Result]]) -> Result:
+    for task in tasks:
+        if not tasks[0].running.locked():
+            break
+        task.try_to_run(catching=Exception)  # Ctrl-C is not an Exception, and passes at once
+    return tasks.popleft().result()
+
+
+@cache
+def _helpers(count: int, _process: int) -> SimpleQueue[_Task[Any]]:
+    """The queue that `count` threads serve; a forked process needs threads of its own."""
+    queue: SimpleQueue[_Task[Any]] = SimpleQueue()
+
+    def serve() -> None:
+        while True:
+            queue.get().try_to_run(catching=BaseException)
+
+    for _ in range(count):
+        Thread(target=serve, name="pylinear", daemon=True).start()
+    return queue
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
