@@ -1,0 +1,496 @@
+# cython: boundscheck=False, wraparound=False, initializedcheck=False, cdivision=True
+"""Loops that read text: rows in LIBSVM's format, and bare numbers.
+
+Nothing here checks a bound. Instead `text[:size]` ends with a line end, which stops every scan,
+and `PADDING` bytes follow it, so that digits can be loaded eight at a time. A loop stops at the
+first word that it cannot take and reports the position; saying why is left to Python.
+"""
+
+import cython
+from cython.cimports.libc.math import NAN, fabs, floor, isinf, isnan
+from cython.cimports.libc.stdint import INT64_MAX, int64_t, uint64_t
+from cython.cimports.libc.string import memcpy, strlen, strncmp
+from cython.cimports.pylinear._loops.words import (
+    EXACT_DIGITS,
+    EXPONENT_BIAS,
+    FRACTION_BITS,
+    GREATEST_POWER,
+    UNDECIDED,
+    Wide,
+    bytes_before_flag,
+    digit_values,
+    flag_non_digits,
+    join_digits,
+    leading_zeros,
+    load_word,
+    round_off,
+    times_power,
+)
+
+from pylinear._loops import powers
+
+PADDING = 8
+
+Text = cython.typedef(cython.pointer[cython.const[cython.uchar]])
+Row = cython.struct(
+    indices=cython.pointer[int64_t],
+    values=cython.p_double,
+    length=cython.Py_ssize_t,
+    is_ascending=cython.bint,
+    has_zeros=cython.bint,
+)
+
+MANTISSAS = cython.declare(cython.const[uint64_t][::1], powers.MANTISSAS)
+EXPONENTS = cython.declare(cython.const[cython.int][::1], powers.EXPONENTS)
+WHOLE_POWERS = cython.declare(uint64_t[8], [10**n for n in range(8)])
+EXACT_POWERS = cython.declare(cython.double[23], [float(10**n) for n in range(23)])
+EXPONENT_CAP = cython.declare(int64_t, 10**12)  # no line has digits enough to make up for more
+
+
+def parse_rows(
+    text: cython.const[cython.uchar][::1],
+    size: cython.Py_ssize_t,
+    labelled: cython.bint,
+    whole_labels: cython.bint,
+    least_allowed: int64_t,
+    labels: cython.double[::1],
+    ends: int64_t[::1],
+    indices: int64_t[::1],
+    values: cython.double[::1],
+):
+    """Fill the four arrays with sorted rows, less their zeros; row i stops at entry `ends[i]`.
+
+    Returns the position reached, the lines and the rows before it, the least and greatest index
+    seen, and the index that a row repeats if that is what stopped it, or else -1.
+    """
+    at: Text = cython.address(text[0])
+    end: Text = at + size
+    after: Text
+    row: Row
+    n_lines: cython.Py_ssize_t = 0
+    n_rows: cython.Py_ssize_t = 0
+    n_entries: cython.Py_ssize_t = 0
+    least: int64_t = INT64_MAX
+    greatest: int64_t = -1
+    repeated: int64_t = -1
+    with cython.nogil:
+        while at < end:
+            at = skip_blanks(skip_byte_order_marks(at))
+            if not ends_row(at[0]):
+                if labelled:
+                    after = read_label(at, whole_labels, cython.address(labels[n_rows]))
+                    if after == cython.NULL:
+                        break
+                    at = after
+                row.indices = cython.address(indices[n_entries])
+                row.values = cython.address(values[n_entries])
+                at = read_entries(at, least_allowed, cython.address(row))
+                if not ends_row(at[0]):
+                    break
+                if not row.is_ascending:
+                    sort_row(row)
+                    repeated = repeated_index(row)
+                    if repeated >= 0:
+                        break
+                if row.length:
+                    least = min(least, row.indices[0])
+                    greatest = max(greatest, row.indices[row.length - 1])
+                n_entries += drop_zeros(row) if row.has_zeros else row.length
+                ends[n_rows] = n_entries
+                n_rows += 1
+            at = next_line(at)
+            n_lines += 1
+    return size - (end - at), n_lines, n_rows, least, greatest, repeated
+
+
+def parse_numbers(
+    text: cython.const[cython.uchar][::1],
+    size: cython.Py_ssize_t,
+    one_per_line: cython.bint,
+    least_allowed: cython.double,
+    values: cython.double[::1],
+):
+    """Fill `values`; return the position reached, and the lines and the numbers before it."""
+    at: Text = cython.address(text[0])
+    end: Text = at + size
+    after: Text
+    n_lines: cython.Py_ssize_t = 0
+    count: cython.Py_ssize_t = 0
+    with cython.nogil:
+        while at < end:
+            at = skip_blanks(skip_byte_order_marks(at))
+            if ends_row(at[0]):
+                at = next_line(at)
+                n_lines += 1
+                continue
+            after = read_number(at, cython.address(values[count]))
+            if after == cython.NULL or values[count] < least_allowed:
+                break
+            if one_per_line and not ends_row(skip_blanks(after)[0]):
+                break
+            at = after
+            count += 1
+    return size - (end - at), n_lines, count
+
+
+# Rows
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def read_label(at: Text, whole: cython.bint, label: cython.p_double) -> Text:
+    after: Text = read_number(at, label)
+    if after == cython.NULL or not whole:
+        return after
+    if fabs(label[0]) < 2.0**53:
+        return after if label[0] == floor(label[0]) else cython.NULL
+    # 2⁵³ + 1 rounds to 2⁵³, so only the text can tell them apart.
+    is_limit: cython.bint = fabs(label[0]) == 2.0**53
+    return after if is_limit and starts_with(skip_sign(at), b"9007199254740992") else cython.NULL
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def read_entries(at: Text, least_allowed: int64_t, row: cython.pointer[Row]) -> Text:
+    """Read `index:value` words up to the end of the row, or to the first that is something else."""
+    indices: cython.pointer[int64_t] = row.indices
+    values: cython.p_double = row.values
+    length: cython.Py_ssize_t = 0
+    previous: int64_t = -1
+    index: int64_t = 0
+    value: cython.double = 0
+    after: Text
+    row.is_ascending, row.has_zeros = True, False
+    while True:
+        at = skip_blanks(at)
+        after = read_index(at, cython.address(index))
+        if after == cython.NULL:
+            after = skip_query_id(at)
+            if after == cython.NULL:
+                break
+            at = after
+            continue
+        after = read_number(skip_blanks(after), cython.address(value))
+        if after == cython.NULL or index < least_allowed:
+            break
+        if index <= previous:
+            row.is_ascending = False
+        if value == 0:
+            row.has_zeros = True
+        indices[length], values[length] = index, value
+        length += 1
+        previous, at = index, after
+    row.length = length
+    return at
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def read_index(at: Text, index: cython.pointer[int64_t]) -> Text:
+    """Read an index and its colon; return what follows, or NULL."""
+    number: uint64_t = 0
+    if at[0] == ord("+"):
+        at += 1
+    after: Text = append_digits(at, cython.address(number))
+    if after == at or after[0] != ord(":"):
+        return cython.NULL
+    if after - at >= EXACT_DIGITS:
+        while at[0] == ord("0"):
+            at += 1
+        if after - at > EXACT_DIGITS or number >> 63:
+            return cython.NULL
+    index[0] = number
+    return after + 1
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def skip_query_id(at: Text) -> Text:
+    if at[0] != ord("q") or not starts_with(at, b"qid:"):
+        return cython.NULL
+    at += 4
+    while at[0] > ord(" ") and at[0] != ord(":") and at[0] != ord("#"):
+        at += 1
+    return at if ends_word(at[0]) else cython.NULL
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def sort_row(row: Row) -> cython.void:
+    """Heapsort: it needs no memory, and no order of indices makes it slow."""
+    i: cython.Py_ssize_t
+    for i in range(row.length // 2 - 1, -1, -1):
+        sift_down(row, i, row.length)
+    for i in range(row.length - 1, 0, -1):
+        swap_entries(row, 0, i)
+        sift_down(row, 0, i)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def sift_down(row: Row, parent: cython.Py_ssize_t, length: cython.Py_ssize_t) -> cython.void:
+    child: cython.Py_ssize_t = 2 * parent + 1
+    while child < length:
+        if child + 1 < length:
+            child += row.indices[child + 1] > row.indices[child]
+        if row.indices[parent] >= row.indices[child]:
+            break
+        swap_entries(row, parent, child)
+        parent, child = child, 2 * child + 1
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def swap_entries(row: Row, i: cython.Py_ssize_t, j: cython.Py_ssize_t) -> cython.void:
+    row.indices[i], row.indices[j] = row.indices[j], row.indices[i]
+    row.values[i], row.values[j] = row.values[j], row.values[i]
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def repeated_index(row: Row) -> int64_t:
+    i: cython.Py_ssize_t
+    for i in range(1, row.length):
+        if row.indices[i] == row.indices[i - 1]:
+            return row.indices[i]
+    return -1
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def drop_zeros(row: Row) -> cython.Py_ssize_t:
+    i: cython.Py_ssize_t
+    kept: cython.Py_ssize_t = 0
+    for i in range(row.length):
+        row.indices[kept], row.values[kept] = row.indices[i], row.values[i]
+        kept += row.values[kept] != 0
+    return kept
+
+
+# Numbers
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def read_number(at: Text, value: cython.p_double) -> Text:
+    """Read a word that is a finite decimal number; return what follows, or NULL."""
+    first: Text = skip_sign(at)
+    after: Text = first
+    mantissa: uint64_t = 0
+    power: int64_t = 0
+    while is_digit(after[0]):  # mostly one digit, which is quicker taken alone
+        mantissa = 10 * mantissa + (after[0] - ord("0"))
+        after += 1
+    n_digits: int64_t = after - first
+    if after[0] == ord("."):
+        fraction: Text = after + 1
+        after = append_digits(fraction, cython.address(mantissa))
+        power = fraction - after
+        n_digits -= power
+    if n_digits == 0:
+        return cython.NULL
+    if after[0] != ord(" ") and not ends_word(after[0]):
+        exponent: int64_t = 0
+        after = read_exponent(after, cython.address(exponent))
+        if after == cython.NULL:
+            return cython.NULL
+        power += exponent
+
+    size: cython.double
+    if n_digits <= EXACT_DIGITS and mantissa >> 53 == 0 and -22 <= power <= 0:
+        # Both are exact doubles, so their quotient is correctly rounded (Clinger 1990).
+        size = cython.cast(int64_t, mantissa) / EXACT_POWERS[-power]
+    else:
+        size = convert_long_number(first, after, mantissa, n_digits, power)
+        if isinf(size):
+            return cython.NULL
+    value[0] = -size if at[0] == ord("-") else size
+    return after
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def append_digits(at: Text, number: cython.pointer[uint64_t]) -> Text:
+    """Extend `number` by a run of digits, modulo 2⁶⁴; return what follows them."""
+    digits: uint64_t = digit_values(load_word(at))
+    while not flag_non_digits(digits):
+        number[0] = number[0] * 100_000_000 + join_digits(digits)
+        at += 8
+        digits = digit_values(load_word(at))
+    count: cython.uint = bytes_before_flag(flag_non_digits(digits))
+    number[0] = number[0] * WHOLE_POWERS[count] + join_digits(digits << 8 << (56 - 8 * count))
+    return at + count
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def read_exponent(at: Text, exponent: cython.pointer[int64_t]) -> Text:
+    if at[0] != ord("e") and at[0] != ord("E"):
+        return cython.NULL
+    after: Text = skip_sign(at + 1)
+    if not is_digit(after[0]):
+        return cython.NULL
+    size: int64_t = 0
+    while is_digit(after[0]):
+        size = min(10 * size + (after[0] - ord("0")), EXPONENT_CAP)
+        after += 1
+    exponent[0] = -size if at[1] == ord("-") else size
+    return after if ends_word(after[0]) else cython.NULL
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def convert_long_number(
+    first: Text, after: Text, mantissa: uint64_t, n_digits: int64_t, power: int64_t
+) -> cython.double:
+    """The double nearest to `mantissa`·10^`power`, whose text runs from `first` to `after`."""
+    at: Text = first
+    while n_digits > EXACT_DIGITS and (at[0] == ord("0") or at[0] == ord(".")):
+        n_digits -= at[0] == ord("0")
+        at += 1
+    if n_digits <= EXACT_DIGITS:
+        size: cython.double = nearest_double(mantissa, power)
+    else:
+        # The mantissa overflowed. Its leading digits and their successor enclose the number.
+        mantissa = leading_digits(at)
+        power += n_digits - EXACT_DIGITS
+        size = nearest_double(mantissa, power)
+        if size != nearest_double(mantissa + 1, power):
+            size = NAN
+    return python_float(first, after - first) if isnan(size) else size
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def leading_digits(at: Text) -> uint64_t:
+    number: uint64_t = 0
+    _: cython.int
+    for _ in range(EXACT_DIGITS):
+        at += at[0] == ord(".")
+        number = 10 * number + (at[0] - ord("0"))
+        at += 1
+    return number
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def nearest_double(mantissa: uint64_t, power: int64_t) -> cython.double:
+    """`mantissa`·10^`power` as in Lemire (2021); NaN near a tie and outside the normal range."""
+    if mantissa == 0:
+        return 0
+    if not -GREATEST_POWER <= power <= GREATEST_POWER:
+        return NAN
+    entry: cython.Py_ssize_t = power + GREATEST_POWER
+    shift: cython.int = leading_zeros(mantissa)
+    product: Wide = times_power(mantissa << shift, cython.address(MANTISSAS[2 * entry]))
+    surplus: cython.int = 63 - leading_zeros(product.high) - FRACTION_BITS
+    rounded: int64_t = round_off(product, surplus)
+    exponent: int64_t = EXPONENTS[entry] + 128 - shift + surplus + FRACTION_BITS
+    if rounded == UNDECIDED or not -EXPONENT_BIAS < exponent < EXPONENT_BIAS:
+        return NAN
+    # The leading bit of `rounded` lands in the exponent's field, as does any carry.
+    bits: int64_t = ((exponent + EXPONENT_BIAS - 1) << FRACTION_BITS) + rounded
+    size: cython.double = 0
+    memcpy(cython.address(size), cython.address(bits), cython.sizeof(size))
+    return size
+
+
+@cython.cfunc
+@cython.with_gil
+@cython.exceptval(check=False)
+def python_float(first: Text, length: cython.Py_ssize_t) -> cython.double:
+    """Always right and, unlike strtod, blind to the locale."""
+    return float(cython.cast(object, first[:length]))
+
+
+# Characters
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def is_digit(byte: cython.uchar) -> cython.bint:
+    return ord("0") <= byte <= ord("9")
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def ends_row(byte: cython.uchar) -> cython.bint:
+    return byte in b"\n\r#"
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def ends_word(byte: cython.uchar) -> cython.bint:
+    return byte in b" \t" or ends_row(byte)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def starts_with(at: Text, prefix: cython.p_const_char) -> cython.bint:
+    return strncmp(cython.cast(cython.p_const_char, at), prefix, strlen(prefix)) == 0
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def skip_sign(at: Text) -> Text:
+    return at + 1 if at[0] in b"+-" else at
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def skip_blanks(at: Text) -> Text:
+    while at[0] in b" \t":
+        at += 1
+    return at
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def skip_byte_order_marks(at: Text) -> Text:
+    while at[0] == 0xEF and at[1] == 0xBB and at[2] == 0xBF:
+        at += 3
+    return at
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def next_line(at: Text) -> Text:
+    while at[0] not in b"\n\r":
+        at += 1
+    return at + 2 if at[0] == ord("\r") and at[1] == ord("\n") else at + 1

@@ -1,0 +1,146 @@
+"""Text cut at line ends into chunks, which threads parse while the next ones are read.
+
+A line ends with LF, CRLF or CR. A chunk is parsed without knowing where it lies in the file, so
+lines are numbered only as the results are taken, in order; the earliest error thus wins.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeVar
+
+from pylinear._loops.parsing import PADDING
+from pylinear.errors import PylinearError
+from pylinear.formats.source import Source
+from pylinear.parallel import stream
+
+Result = TypeVar("Result")
+
+CHUNK_BYTES = 1 << 20  # with its parsed rows, stays in the cache until they are copied out
+MAX_LINE_BYTES = 1 << 28  # ten million entries at full precision
+_PROBE_BYTES = 1 << 16
+
+
+class Chunk(NamedTuple):
+    """Whole lines in `text[:size]`, followed by the padding that the loops need."""
+
+    text: bytearray
+    size: int
+
+    def line_around(self, position: int) -> tuple[bytes, bytes]:
+        """The line that holds a position, in two parts: before the position, and from it."""
+        start = max(self.text.rfind(end, 0, position) for end in b"\n\r") + 1
+        rest = self.text[position : self.size].partition(b"\n")[0].partition(b"\r")[0]
+        return bytes(self.text[start:position]), bytes(rest)
+
+
+class BadLine(Exception):
+    """The fault in the line that follows `n_lines` good ones of a chunk."""
+
+    def __init__(self, n_lines: int, cause: str) -> None:
+        self.n_lines, self.cause = n_lines, cause
+
+
+def parse_chunks(
+    source: Source,
+    parse: Callable[[Chunk], tuple[int, Result]],
+    describe: Callable[[int, str], str],
+    *,
+    chunk_bytes: int | None = None,
+    preview: Callable[[Chunk], None] | None = None,
+) -> Iterator[Result]:
+    """Yield the results of `parse`, which returns a count of lines and a result.
+
+    `describe` words an error from its line number and cause. `preview` sees the chunks in order,
+    each before it is parsed. The text is overwritten once `parse` returns.
+    """
+    spare: list[bytearray] = []
+
+    def chunks_then_failure() -> Iterator[Chunk | Exception]:
+        try:
+            for chunk in _cut(source, chunk_bytes or CHUNK_BYTES, spare):
+                if preview:
+                    preview(chunk)
+                yield chunk
+        except (BadLine, PylinearError) as failure:
+            yield failure  # it waits its turn behind the chunks that are still being parsed
+
+    def parse_and_recycle(chunk: Chunk | Exception) -> tuple[int, Result]:
+        if isinstance(chunk, Exception):
+            raise chunk
+        outcome = parse(chunk)
+        spare.append(chunk.text)
+        return outcome
+
+    lines_read = 0
+    try:
+        for n_lines, result in stream(parse_and_recycle, chunks_then_failure()):
+            lines_read += n_lines
+            yield result
+    except BadLine as fault:
+        line = _lines_before(source) + lines_read + fault.n_lines + 1
+        raise PylinearError(describe(line, fault.cause)) from None
+
+
+def restrict_to_lines(source: Source, start: int, stop: int) -> None:
+    """Read only the lines that start within this range of bytes."""
+    if not source.size:
+        raise PylinearError(f"{source.name} is empty, compressed or a pipe, and cannot be split")
+    source.restrict(_next_line_start(source, start), _next_line_start(source, max(start, stop)))
+
+
+def _cut(source: Source, chunk_bytes: int, spare: list[bytearray]) -> Iterator[Chunk]:
+    chunk_bytes = min(chunk_bytes, source.size + 1) if source.size else chunk_bytes
+    unfinished = bytearray()
+    at_end = False
+    while not at_end:
+        text = spare.pop() if spare else bytearray()
+        wanted = len(unfinished) + max(chunk_bytes, len(unfinished))
+        if len(text) <= wanted + PADDING:
+            text = bytearray(wanted + wanted // 16 + PADDING + 1)
+        text[: len(unfinished)] = unfinished
+        filled = len(unfinished) + source.fill(memoryview(text)[len(unfinished) : wanted])
+        at_end = filled < wanted
+        if at_end and filled and text[filled - 1] not in b"\n\r":
+            text[filled] = ord("\n")
+            filled += 1
+        size = filled if at_end else _last_line_start(text, filled)
+        unfinished = text[size:filled]
+        if size:
+            text[size : size + PADDING] = bytes(PADDING)
+            yield Chunk(text, size)
+        else:
+            _check_unfinished(unfinished)
+
+
+def _last_line_start(text: bytearray, size: int) -> int:
+    """A CR at the very end does not count, since its LF may be yet to come."""
+    after_feed = text.rfind(b"\n", 0, size) + 1
+    return max(after_feed, text.rfind(b"\r", after_feed, size - 1) + 1)
+
+
+def _check_unfinished(line: bytearray) -> None:
+    if len(line) >= CHUNK_BYTES and 0 in line:
+        raise BadLine(0, "this is binary data, not text")
+    if len(line) >= MAX_LINE_BYTES:
+        raise BadLine(0, f"the line is longer than {MAX_LINE_BYTES >> 20} MB; put a row on each")
+
+
+def _next_line_start(source: Source, position: int) -> int:
+    """The first position from this one at which a line starts or the file ends."""
+    if position == 0:
+        return 0
+    source.file.seek(min(position, source.size) - 1)
+    while block := source.file.read(_PROBE_BYTES):
+        if block.endswith(b"\r") and source.file.peek(1).startswith(b"\n"):
+            block += source.file.read(1)
+        line = block.splitlines(keepends=True)[0]
+        if line.endswith((b"\n", b"\r")):
+            return source.file.tell() - len(block) + len(line)
+    return source.file.tell()
+
+
+def _lines_before(source: Source) -> int:
+    if not source.skipped:
+        return 0
+    source.restrict(0, source.skipped)
+    chunks = _cut(source, CHUNK_BYTES, [])
+    return sum(len(chunk.text[: chunk.size].splitlines()) for chunk in chunks)

@@ -1,0 +1,99 @@
+"""From a file's indices to a matrix's columns, in memory that follows the distinct indices.
+
+Small indices are looked up in a plain array, and large (hashed) ones in a hash table.
+"""
+
+import numpy as np
+
+from pylinear._loops import numbering
+from pylinear.arrays import Array
+from pylinear.errors import PylinearError
+from pylinear.formats.rows import Rows
+from pylinear.matrix import Sparse
+from pylinear.parallel import each
+
+LEAST_LARGE = 1 << 22  # the array for smaller indices takes 20 MB at most
+MAX_LARGE = 1 << 30  # distinct ones; their codes and columns must fit 32 bits
+BLOCK_ENTRIES = 1 << 21  # a few milliseconds of work
+
+
+class Numbering:
+    """Gives indices codes as they arrive, and turns the codes into columns once all are known."""
+
+    def __init__(self) -> None:
+        self.keys = np.zeros(1, np.int64)
+        self.serials = np.zeros(1, np.int32)
+        self._n_large = 0
+
+    def encode(self, indices: Array, greatest: int, codes: Array) -> None:
+        if greatest < LEAST_LARGE:
+            codes[:] = indices
+            return
+        self._make_room(self._n_large + len(indices))
+        self._n_large = numbering.encode(
+            indices, LEAST_LARGE, self.keys, self.serials, self._n_large, codes
+        )
+
+    def decode(self, codes: Array, greatest: int) -> Array:
+        """Replace the codes by columns, in order of index; return the index of each column."""
+        origin = self._n_large
+        blocks = [codes[i : i + BLOCK_ENTRIES] for i in range(0, len(codes), BLOCK_ENTRIES)]
+        seen = np.zeros(origin + min(greatest + 1, LEAST_LARGE), np.uint8)
+        each(lambda block: numbering.mark(block, origin, seen), blocks)
+
+        small, large = np.flatnonzero(seen[origin:].view(bool)), self._large_indices()
+        order = np.argsort(large)
+        columns = np.empty(len(seen), np.int32)
+        columns[origin + small] = np.arange(len(small))
+        columns[origin - 1 - order] = np.arange(len(small), len(small) + len(large))
+        each(lambda block: numbering.decode(block, origin, columns), blocks)
+        return np.concatenate([small, large[order]], dtype=np.int64)
+
+    def _large_indices(self) -> Array:
+        """In order of arrival."""
+        used = np.flatnonzero(self.keys)
+        indices = np.empty(self._n_large, np.int64)
+        indices[self.serials[used] - 1] = self.keys[used]
+        return indices
+
+    def _make_room(self, n_keys: int) -> None:
+        """Keep a third of the slots free, or probing gets slow."""
+        if n_keys > MAX_LARGE:
+            raise PylinearError(f"there are over {MAX_LARGE:,} distinct indices; use fewer bits")
+        if (n_slots := n_keys * 3 // 2 + 1) > len(self.keys):
+            known = self._large_indices()
+            self.keys = np.zeros(1 << n_slots.bit_length(), np.int64)
+            self.serials = np.zeros(len(self.keys), np.int32)
+            codes = np.empty(len(known), np.int32)
+            numbering.encode(known, LEAST_LARGE, self.keys, self.serials, 0, codes)
+
+
+class Alignment:
+    """Puts rows into the columns that ascending `feature_ids` name, and drops other indices."""
+
+    def __init__(self, feature_ids: Array) -> None:
+        self._n_columns = len(feature_ids)
+        self._n_small = int(np.searchsorted(feature_ids, LEAST_LARGE))
+        small, large = np.split(feature_ids.astype(np.int64, copy=False), [self._n_small])
+        self._small_columns = np.full(small[-1] + 1 if len(small) else 0, -1, np.int32)
+        self._small_columns[small] = np.arange(len(small), dtype=np.int32)
+        self._large = Numbering()
+        if len(large):
+            self._large.encode(large, large[-1], np.empty(len(large), np.int32))
+
+    def apply(self, rows: Rows) -> Sparse:
+        starts = np.empty(len(rows.ends) + 1, np.int64)
+        columns, values = np.empty(len(rows.values), np.int32), np.empty(len(rows.values))
+        numbering.keep_known(
+            rows.ends,
+            rows.indices,
+            rows.values,
+            self._small_columns,
+            self._large.keys,
+            self._large.serials,
+            self._n_small,
+            starts,
+            columns,
+            values,
+        )
+        return Sparse(values[: starts[-1]], columns[: starts[-1]], starts, self._n_columns)

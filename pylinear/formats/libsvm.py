@@ -1,0 +1,90 @@
+"""The reader of data files: whole, in tables that fit a budget, or as a stream."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from pylinear.arrays import Array
+from pylinear.errors import PylinearError
+from pylinear.formats import chunks
+from pylinear.formats.columns import Alignment
+from pylinear.formats.numbers import read_numbers
+from pylinear.formats.rows import Labels, RowReader, Rows, wrong_format
+from pylinear.formats.source import open_source
+from pylinear.formats.table import Table, TableBuilder, size_of
+from pylinear.matrix import Stored
+
+__all__ = ["Labels", "Table", "map_rows", "read_row_weights", "read_table", "read_tables"]
+
+Result = TypeVar("Result")
+Progress = Callable[[float], None]
+
+CANNOT_OPEN = "can't open input file"
+
+
+def read_table(path: str, labels: Labels, progress: Progress | None = None) -> Table:
+    """Read a whole file, telling `progress` the fraction read where that is known."""
+    (table,) = read_tables(path, labels, math.inf, progress=progress)
+    return table
+
+
+def read_tables(
+    path: str,
+    labels: Labels,
+    max_entries: float,
+    span: tuple[int, int] | None = None,
+    *,
+    first_entries: float | None = None,
+    progress: Progress | None = None,
+) -> Iterator[Table]:
+    """Read consecutive tables, each with columns of its own.
+
+    A table's rows and stored values number `max_entries` at most, or `first_entries` for the
+    first, unless it ends with one long row. `span` picks the rows that start in a range of bytes.
+    """
+    limit = first_entries or max_entries
+    chunk_bytes = int(max(1, min(chunks.CHUNK_BYTES, max_entries, limit)))
+    builder = None
+    with open_source(path, CANNOT_OPEN) as source:
+        if span:
+            chunks.restrict_to_lines(source, *span)
+        for rows in RowReader(source, labels).map(lambda rows: rows, progress, chunk_bytes):
+            if builder and builder.size + size_of(rows) > limit:
+                yield builder.finish()
+                builder, limit = None, max_entries
+            if builder:
+                builder.add(rows)
+            else:
+                builder = TableBuilder(rows, source.size, limit)
+    if builder:
+        yield builder.finish()
+    elif not span:
+        raise PylinearError(f"{source.name} has no rows: it is empty, or holds only comments")
+
+
+def map_rows(
+    path: str,
+    feature_ids: Array,
+    function: Callable[[Stored, Array | None], Result],
+    refuse_index_zero: bool,
+    progress: Progress | None = None,
+) -> Iterator[Result]:
+    """Yield `function(X, y)`, called on threads, for consecutive rows with these columns."""
+    alignment = Alignment(feature_ids)
+
+    def apply(rows: Rows) -> Result:
+        return function(alignment.apply(rows), None if rows.labels is None else rows.labels.copy())
+
+    with open_source(path, CANNOT_OPEN) as source:
+        reader = RowReader(source, Labels.OPTIONAL, refuse_index_zero=refuse_index_zero)
+        yield from reader.map(apply, progress)
+
+
+def read_row_weights(path: str) -> Array:
+    """Read one number from 0 up per line."""
+    with open_source(path, "can't open weight file") as source:
+        parts = read_numbers(source, partial(wrong_format, source), row_weights=True)
+        return np.concatenate([np.empty(0), *parts])

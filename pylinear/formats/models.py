@@ -1,0 +1,65 @@
+"""Model files in either format: pylinear's `.npz` archive, or LIBLINEAR's text."""
+
+from pylinear.arrays import Array
+from pylinear.errors import PylinearError
+from pylinear.formats import npz_model
+from pylinear.formats.output import Writable
+from pylinear.formats.source import open_source
+from pylinear.model import Model
+
+FORMATS = ("npz", "liblinear")
+CANNOT_OPEN = "can't open model file"
+MAX_TEXT_INDEX = 1 << 27  # the text has a line per index; the widest public data has 55 million
+
+
+def load_model(path: str) -> Model:
+    """Read and check a model, telling its format by its content."""
+    with open_source(path, CANNOT_OPEN, decompress=False) as source:
+        try:
+            if source.file.peek(1).startswith(b"P"):  # as in "PK"; no key of the text starts so
+                return npz_model.read(source)
+            from pylinear.formats import text_model
+
+            return text_model.read(source)
+        except (OSError, ValueError) as error:
+            raise PylinearError(f"{CANNOT_OPEN} {source.name}: {error}") from None
+
+
+def write_model(model: Model, file: Writable, format: str) -> None:
+    if format == "npz":
+        npz_model.write(model, file)
+        return
+    if obstacle := text_format_obstacle(
+        mapped=model.mapping is not None,
+        calibrated=model.calibration is not None,
+        index_range=model.index_range,
+        labels=model.labels,
+    ):
+        raise PylinearError(obstacle)
+    from pylinear.formats import text_model
+
+    text_model.write(model, file)
+
+
+def text_format_obstacle(
+    *,
+    mapped: bool = False,
+    calibrated: bool = False,
+    index_range: tuple[int, int] = (1, 0),
+    labels: Array | None = None,
+) -> str | None:
+    """The error message if LIBLINEAR's format cannot hold such a model; pass what is known."""
+    least, greatest = index_range
+    if mapped:
+        obstacle = "a mapping"
+    elif calibrated:
+        obstacle = "calibration"
+    elif least == 0:
+        obstacle = "index 0"
+    elif greatest > MAX_TEXT_INDEX:
+        obstacle = f"hashed indices such as {greatest}, as it has a line for every index"
+    elif labels is not None and ((labels < -(2**31)) | (labels >= 2**31)).any():
+        obstacle = "labels beyond 32 bits"
+    else:
+        return None
+    return f"LIBLINEAR's model format cannot hold {obstacle}; use --format npz"

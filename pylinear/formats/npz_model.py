@@ -1,0 +1,166 @@
+"""The `.npz` model: which arrays it has, and what each must be before anything uses it."""
+
+import json
+import sys
+from typing import Any
+
+import numpy as np
+
+from pylinear.arrays import Array
+from pylinear.formats.archive import read_arrays, write_arrays
+from pylinear.formats.output import Writable
+from pylinear.formats.source import Source
+from pylinear.model import Model
+from pylinear.parallel import over_ranges
+from pylinear.problems import SOLVERS, Task
+
+FORMAT_VERSION = 1
+MAPPING_PREFIX = "mapping_"
+_CHECK_BLOCK = 1 << 17  # values at a time, so that the flags stay in the cache
+_OWN_KEYS = ("format_version", "solver", "bias", "mapping", "sigma", "seed", "index_range")
+
+
+def write(model: Model, file: Writable) -> None:
+    mapping = model.mapping
+    meta = {"C": None, "seed": 0, **model.training} | {
+        "format_version": FORMAT_VERSION,
+        "solver": model.solver,
+        "bias": float(model.bias),
+        "mapping": mapping.name if mapping else None,
+        "sigma": float(mapping.sigma) if mapping else None,
+        "index_range": [int(index) for index in model.index_range],
+    }
+    if mapping:
+        meta["seed"] = int(mapping.seed)
+    arrays = {
+        "meta": np.array(json.dumps(meta, sort_keys=True)),
+        "labels": np.asarray(model.labels, np.int64),
+        "feature_ids": np.asarray(model.feature_ids, np.int64),
+        "weights": np.asarray(model.weights, np.float64),
+        "bias_weights": np.asarray(model.bias_weights, np.float64),
+        "offsets": np.asarray(model.offsets, np.float64),
+        "rho": np.array(model.rho, np.float64),
+    }
+    if mapping:
+        arrays |= {MAPPING_PREFIX + key: array for key, array in mapping.arrays().items()}
+    if model.scaling:
+        arrays |= {"scaling_scale": model.scaling.scale, "scaling_shift": model.scaling.shift}
+    if model.calibration is not None:
+        arrays["calibration"] = model.calibration
+    write_arrays(arrays, file)
+
+
+def read(source: Source) -> Model:
+    """Raises ValueError, with the cause, unless the model is whole and consistent."""
+    arrays = read_arrays(source)
+    meta = _read_meta(arrays)
+    for key, array in arrays.items():
+        if array.dtype.kind == "f" and not _is_finite(array.reshape(-1)):
+            raise ValueError(f"{key!r} holds a value that is not finite")
+
+    problem = SOLVERS[meta["solver"]]
+    labels = _take(arrays, "labels", np.int64, None)
+    if (problem.task is Task.CLASSIFICATION) != bool(len(labels)):
+        raise ValueError(f"{len(labels)} labels do not suit solver {meta['solver']}")
+    if len(set(labels.tolist())) < len(labels):
+        raise ValueError("a label appears twice")
+    feature_ids = _take(arrays, "feature_ids", np.int64, None)
+    least, greatest = meta["index_range"]
+    if np.any(feature_ids[1:] <= feature_ids[:-1]):
+        raise ValueError("'feature_ids' is not in ascending order")
+    if len(feature_ids) and not least <= feature_ids[0] <= feature_ids[-1] <= greatest:
+        raise ValueError("'feature_ids' goes outside 'index_range'")
+
+    n_inputs, n_targets = len(feature_ids), problem.n_targets(len(labels))
+    transforms = _read_transforms(arrays, meta, n_inputs) if meta["mapping"] else {}
+    n_rows = transforms["mapping"].n_outputs if transforms else n_inputs
+    if "calibration" in arrays:
+        transforms["calibration"] = _take(arrays, "calibration", np.float64, 2, n_targets)
+    return Model(
+        solver=meta["solver"],
+        weights=_take(arrays, "weights", np.float64, n_rows, n_targets),
+        feature_ids=feature_ids,
+        index_range=(least, greatest),
+        bias=float(meta["bias"]),
+        bias_weights=_take(arrays, "bias_weights", np.float64, n_targets),
+        offsets=_take(arrays, "offsets", np.float64, n_targets),
+        rho=float(_take(arrays, "rho", np.float64)),
+        labels=labels,
+        training={key: value for key, value in meta.items() if key not in _OWN_KEYS}
+        | {"seed": meta["seed"]},
+        **transforms,
+    )
+
+
+def _read_meta(arrays: dict[str, Array]) -> dict[str, Any]:
+    try:
+        meta = json.loads(arrays["meta"].tobytes().decode("utf-32"))
+        version = meta["format_version"]
+    except (KeyError, TypeError, ValueError, RecursionError):
+        raise ValueError("it is an archive, but has no 'meta' entry from pylinear") from None
+    if type(version) is int and version > FORMAT_VERSION:
+        raise ValueError(f"its format_version is {version}, newer than ours; upgrade pylinear")
+    mapping, sigma, index_range = (meta.get(key) for key in ("mapping", "sigma", "index_range"))
+    is_sound = {
+        "format_version": version == FORMAT_VERSION,
+        "solver": type(meta.get("solver")) is int and meta["solver"] in SOLVERS,
+        "bias": _is_real(meta.get("bias")),
+        "C": meta.get("C") is None or _is_real(meta["C"]),
+        "mapping": mapping is None or (isinstance(mapping, str) and mapping.isalpha()),
+        "sigma": mapping is None or (_is_real(sigma) and sigma > 0),
+        "seed": type(meta.get("seed")) is int,
+        "index_range": isinstance(index_range, list)
+        and len(index_range) == 2
+        and all(type(index) is int and 0 <= index < 2**63 for index in index_range),
+    }
+    for key, sound in is_sound.items():
+        if not sound or key not in meta:
+            raise ValueError(f"{key!r} in 'meta' is missing or invalid")
+    return dict(meta)
+
+
+def _read_transforms(
+    arrays: dict[str, Array], meta: dict[str, Any], n_inputs: int
+) -> dict[str, Any]:
+    from pylinear.features.mapping import restore
+    from pylinear.features.scaling import Scaling
+
+    own = {
+        key.removeprefix(MAPPING_PREFIX): array
+        for key, array in arrays.items()
+        if key.startswith(MAPPING_PREFIX)
+    }
+    try:
+        mapping = restore(meta["mapping"], meta["sigma"], meta["seed"], n_inputs, own)
+    except KeyError as error:
+        raise ValueError(f"its mapping is unknown or incomplete ({error})") from None
+    if not any(key.startswith("scaling_") for key in arrays):
+        return {"mapping": mapping}
+    parts = (_take(arrays, f"scaling_{key}", np.float64, n_inputs) for key in Scaling._fields)
+    return {"mapping": mapping, "scaling": Scaling(*parts)}
+
+
+def _take(arrays: dict[str, Array], key: str, dtype: type[np.generic], *shape: int | None) -> Array:
+    """The named array, which must have this type and shape; None stands for any length."""
+    if key not in arrays:
+        raise ValueError(f"{key!r} is missing")
+    array = arrays[key]
+    if array.dtype != dtype:
+        raise ValueError(f"{key!r} holds {array.dtype}, not {np.dtype(dtype)}")
+    if array.ndim != len(shape) or any(
+        wanted not in (None, length) for wanted, length in zip(shape, array.shape, strict=True)
+    ):
+        raise ValueError(f"{key!r} has shape {array.shape}, which does not fit the rest")
+    return array
+
+
+def _is_real(value: Any) -> bool:
+    return type(value) in (int, float) and abs(value) <= sys.float_info.max
+
+
+def _is_finite(values: Array) -> bool:
+    def check(start: int, stop: int) -> bool:
+        blocks = (values[i : min(i + _CHECK_BLOCK, stop)] for i in range(start, stop, _CHECK_BLOCK))
+        return all(np.isfinite(block).all() for block in blocks)
+
+    return all(over_ranges(check, len(values), work=len(values)))

@@ -1,0 +1,136 @@
+"""LIBSVM text parsed into rows that still carry the file's own indices."""
+
+import re
+from collections.abc import Callable, Iterator
+from enum import Enum
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from pylinear._loops.parsing import parse_rows
+from pylinear.arrays import Array
+from pylinear.formats.chunks import CHUNK_BYTES, BadLine, Chunk, parse_chunks
+from pylinear.formats.source import Source
+
+Result = TypeVar("Result")
+
+_FIRST_WORD = rb"(?:\A|[\r\n])(?:\xef\xbb\xbf)*+[ \t]*+([^ \t\r\n#]+)"
+
+
+class Labels(Enum):
+    """What a file's labels may be."""
+
+    WHOLE = "whole"  # classes: whole numbers up to 2⁵³
+    REAL = "real"
+    OPTIONAL = "optional"  # real on every row, or missing from every row
+
+
+class Rows(NamedTuple):
+    """The rows of one chunk, sorted and without zeros; row i stops at entry `ends[i]`."""
+
+    labels: Array | None
+    ends: Array
+    indices: Array
+    values: Array
+    least_index: int  # these two count explicit zeros; with no entries, the greatest is -1
+    greatest_index: int
+    n_bytes: int
+
+
+class _Scratch(NamedTuple):
+    labels: Array
+    ends: Array
+    indices: Array
+    values: Array
+
+
+class RowReader:
+    """Parses a source on threads, into a few sets of arrays that it uses again and again."""
+
+    def __init__(self, source: Source, labels: Labels, *, refuse_index_zero: bool = False) -> None:
+        self._source = source
+        self._rule = labels
+        self._labelled = None if labels is Labels.OPTIONAL else True
+        self._least_allowed = int(refuse_index_zero)
+        self._spare: list[_Scratch] = []
+
+    def map(
+        self,
+        function: Callable[[Rows], Result],
+        progress: Callable[[float], None] | None = None,
+        chunk_bytes: int | None = None,
+    ) -> Iterator[Result]:
+        """Yield `function(rows)` for each chunk with rows, which last until the next is taken."""
+
+        def parse(chunk: Chunk) -> tuple[int, tuple[_Scratch, list[Result]]]:
+            scratch = self._scratch_for(chunk)
+            n_lines, rows = self._parse(chunk, scratch)
+            return n_lines, (scratch, [function(rows)] if len(rows.ends) else [])
+
+        for scratch, results in parse_chunks(
+            self._source,
+            parse,
+            partial(wrong_format, self._source),
+            chunk_bytes=chunk_bytes,
+            preview=self._look_for_labels,
+        ):
+            yield from results
+            self._spare.append(scratch)
+            if progress and (fraction := self._source.fraction_read()):
+                progress(fraction)
+
+    def _look_for_labels(self, chunk: Chunk) -> None:
+        """The first row decides for all."""
+        if self._labelled is None:
+            first_word = re.compile(_FIRST_WORD).search(chunk.text, 0, chunk.size)
+            self._labelled = b":" not in first_word[1] if first_word else None
+
+    def _scratch_for(self, chunk: Chunk) -> _Scratch:
+        """Room for the most that the chunk could hold, since the loop checks no bounds."""
+        if chunk.size <= 2 * CHUNK_BYTES:
+            n_rows, n_entries = chunk.size // len("1\n"), chunk.size // len("1:1 ")
+        else:
+            n_rows = sum(chunk.text.count(end, 0, chunk.size) for end in b"\n\r")
+            n_entries = chunk.text.count(b":", 0, chunk.size)
+        try:
+            scratch = self._spare.pop()
+            if len(scratch.ends) > n_rows and len(scratch.values) > n_entries:
+                return scratch
+        except IndexError:  # asking first would race with the other threads
+            pass
+        n_rows, n_entries = n_rows * 9 // 8 + 1, n_entries * 9 // 8 + 1  # for longer chunks to come
+        return _Scratch(
+            np.empty(n_rows),
+            np.empty(n_rows, np.int64),
+            np.empty(n_entries, np.int64),
+            np.empty(n_entries),
+        )
+
+    def _parse(self, chunk: Chunk, scratch: _Scratch) -> tuple[int, Rows]:
+        labelled = bool(self._labelled)
+        position, n_lines, n_rows, least, greatest, repeated = parse_rows(
+            *chunk, labelled, self._rule is Labels.WHOLE, self._least_allowed, *scratch
+        )
+        if repeated >= 0:
+            raise BadLine(n_lines, f"index {repeated} appears twice; give each feature one value")
+        if position < chunk.size:
+            from pylinear.formats.diagnosis import explain_row
+
+            optional = self._rule is Labels.OPTIONAL
+            cause = explain_row(*chunk.line_around(position), labelled=labelled, optional=optional)
+            raise BadLine(n_lines, cause)
+        n_entries = scratch.ends[n_rows - 1] if n_rows else 0
+        return n_lines, Rows(
+            scratch.labels[:n_rows] if labelled else None,
+            scratch.ends[:n_rows],
+            scratch.indices[:n_entries],
+            scratch.values[:n_entries],
+            least,
+            greatest,
+            chunk.size,
+        )
+
+
+def wrong_format(source: Source, line: int, cause: str) -> str:
+    return f"Wrong input format at line {line} of {source.name}: {cause}"
