@@ -15,6 +15,7 @@ from cython.cimports.pylinear._loops.words import (
     EXPONENT_BIAS,
     FRACTION_BITS,
     GREATEST_POWER,
+    SHORT_DIGITS,
     UNDECIDED,
     Wide,
     bytes_before_flag,
@@ -23,6 +24,7 @@ from cython.cimports.pylinear._loops.words import (
     join_digits,
     leading_zeros,
     load_word,
+    out_of_line,
     round_off,
     times_power,
 )
@@ -39,6 +41,8 @@ Row = cython.struct(
     is_ascending=cython.bint,
     has_zeros=cython.bint,
 )
+# mantissa·10^power; the mantissa is kept modulo 2⁶⁴, and leading zeros count as digits.
+Decimal = cython.struct(mantissa=uint64_t, power=int64_t, n_digits=int64_t)
 
 MANTISSAS = cython.declare(cython.const[uint64_t][::1], powers.MANTISSAS)
 EXPONENTS = cython.declare(cython.const[cython.int][::1], powers.EXPONENTS)
@@ -66,7 +70,7 @@ def parse_rows(
     at: Text = cython.address(text[0])
     end: Text = at + size
     after: Text
-    row: Row
+    row = cython.declare(Row)
     n_lines: cython.Py_ssize_t = 0
     n_rows: cython.Py_ssize_t = 0
     n_entries: cython.Py_ssize_t = 0
@@ -155,35 +159,67 @@ def read_label(at: Text, whole: cython.bint, label: cython.p_double) -> Text:
 @cython.exceptval(check=False)
 def read_entries(at: Text, least_allowed: int64_t, row: cython.pointer[Row]) -> Text:
     """Read `index:value` words up to the end of the row, or to the first that is something else."""
-    indices: cython.pointer[int64_t] = row.indices
-    values: cython.p_double = row.values
-    length: cython.Py_ssize_t = 0
-    previous: int64_t = -1
     index: int64_t = 0
     value: cython.double = 0
     after: Text
-    row.is_ascending, row.has_zeros = True, False
+    width: cython.Py_ssize_t
+    row.length, row.is_ascending, row.has_zeros = 0, True, False
     while True:
         at = skip_blanks(at)
         after = read_index(at, cython.address(index))
         if after == cython.NULL:
             after = skip_query_id(at)
             if after == cython.NULL:
-                break
+                return at
             at = after
             continue
+        width = after - at - 1
         after = read_number(skip_blanks(after), cython.address(value))
         if after == cython.NULL or index < least_allowed:
-            break
-        if index <= previous:
+            return at
+        if row.length and index <= row.indices[row.length - 1]:
             row.is_ascending = False
         if value == 0:
             row.has_zeros = True
-        indices[length], values[length] = index, value
+        row.indices[row.length], row.values[row.length] = index, value
+        row.length += 1
+        if after[0] == ord(" ") and width <= 8 and after - at - width <= SHORT_DIGITS:
+            read_plain_entries(cython.address(after), width, row)
+        at = after
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def read_plain_entries(
+    position: cython.pointer[Text], width: cython.Py_ssize_t, row: cython.pointer[Row]
+) -> out_of_line:
+    """The short cut that most entries take; it leaves the first that is unusual to the caller.
+
+    A plain entry lies between single spaces, has a short value other than 0, and has an index that
+    is greater than the one before and as wide. Guessing the width lets the processor run on to the
+    value without waiting for the digits to be counted.
+    """
+    at: Text = position[0]
+    indices: cython.pointer[int64_t] = row.indices
+    values: cython.p_double = row.values
+    length: cython.Py_ssize_t = row.length
+    number = cython.declare(Decimal)
+    while at[width + 1] == ord(":"):
+        digits: uint64_t = digit_values(load_word(at + 1)) << (64 - 8 * width)
+        index: int64_t = join_digits(digits)
+        if flag_non_digits(digits) or index <= indices[length - 1]:
+            break
+        first: Text = at + width + 2
+        is_negative: cython.bint = first[0] == ord("-")
+        after: Text = read_decimal(first + 1 if is_negative else first, cython.address(number))
+        if after[0] != ord(" ") or number.n_digits > SHORT_DIGITS or number.mantissa == 0:
+            break
+        value: cython.double = convert_short_number(cython.address(number))
+        indices[length], values[length] = index, -value if is_negative else value
         length += 1
-        previous, at = index, after
-    row.length = length
-    return at
+        at = after
+    position[0], row.length = at, length
 
 
 @cython.cfunc
@@ -289,36 +325,42 @@ def drop_zeros(row: Row) -> cython.Py_ssize_t:
 def read_number(at: Text, value: cython.p_double) -> Text:
     """Read a word that is a finite decimal number; return what follows, or NULL."""
     first: Text = skip_sign(at)
-    after: Text = first
-    mantissa: uint64_t = 0
-    power: int64_t = 0
-    while is_digit(after[0]):  # mostly one digit, which is quicker taken alone
-        mantissa = 10 * mantissa + (after[0] - ord("0"))
-        after += 1
-    n_digits: int64_t = after - first
-    if after[0] == ord("."):
-        fraction: Text = after + 1
-        after = append_digits(fraction, cython.address(mantissa))
-        power = fraction - after
-        n_digits -= power
-    if n_digits == 0:
+    number = cython.declare(Decimal)
+    after: Text = read_decimal(first, cython.address(number))
+    if number.n_digits == 0:
         return cython.NULL
-    if after[0] != ord(" ") and not ends_word(after[0]):
-        exponent: int64_t = 0
-        after = read_exponent(after, cython.address(exponent))
+    if not ends_word(after[0]):
+        after = read_exponent(after, cython.address(number))
         if after == cython.NULL:
             return cython.NULL
-        power += exponent
-
     size: cython.double
-    if n_digits <= EXACT_DIGITS and mantissa >> 53 == 0 and -22 <= power <= 0:
-        # Both are exact doubles, so their quotient is correctly rounded (Clinger 1990).
-        size = cython.cast(int64_t, mantissa) / EXACT_POWERS[-power]
+    if number.n_digits <= EXACT_DIGITS and number.mantissa >> 53 == 0 and -22 <= number.power <= 0:
+        size = convert_short_number(cython.address(number))
     else:
-        size = convert_long_number(first, after, mantissa, n_digits, power)
+        size = convert_long_number(cython.address(number), first, after)
         if isinf(size):
             return cython.NULL
     value[0] = -size if at[0] == ord("-") else size
+    return after
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def read_decimal(first: Text, number: cython.pointer[Decimal]) -> Text:
+    """Read any digits, with a point among them or not; return what follows."""
+    at: Text = first
+    number.mantissa, number.power = 0, 0
+    while is_digit(at[0]):  # mostly one digit, which is quicker taken alone
+        number.mantissa = 10 * number.mantissa + (at[0] - ord("0"))
+        at += 1
+    number.n_digits = at - first
+    if at[0] != ord("."):
+        return at
+    after: Text = append_digits(at + 1, cython.address(number.mantissa))
+    number.power = at + 1 - after
+    number.n_digits -= number.power
     return after
 
 
@@ -341,7 +383,7 @@ def append_digits(at: Text, number: cython.pointer[uint64_t]) -> Text:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def read_exponent(at: Text, exponent: cython.pointer[int64_t]) -> Text:
+def read_exponent(at: Text, number: cython.pointer[Decimal]) -> Text:
     if at[0] != ord("e") and at[0] != ord("E"):
         return cython.NULL
     after: Text = skip_sign(at + 1)
@@ -351,27 +393,35 @@ def read_exponent(at: Text, exponent: cython.pointer[int64_t]) -> Text:
     while is_digit(after[0]):
         size = min(10 * size + (after[0] - ord("0")), EXPONENT_CAP)
         after += 1
-    exponent[0] = -size if at[1] == ord("-") else size
+    number.power += -size if at[1] == ord("-") else size
     return after if ends_word(after[0]) else cython.NULL
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def convert_short_number(number: cython.pointer[Decimal]) -> cython.double:
+    """Mantissa and power are exact doubles, so their quotient is rounded right (Clinger 1990)."""
+    return cython.cast(int64_t, number.mantissa) / EXACT_POWERS[-number.power]
 
 
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def convert_long_number(
-    first: Text, after: Text, mantissa: uint64_t, n_digits: int64_t, power: int64_t
-) -> cython.double:
-    """The double nearest to `mantissa`·10^`power`, whose text runs from `first` to `after`."""
+def convert_long_number(number: cython.pointer[Decimal], first: Text, after: Text) -> cython.double:
+    """The double nearest to any number, whose text runs from `first` to `after`."""
+    n_digits: int64_t = number.n_digits
     at: Text = first
     while n_digits > EXACT_DIGITS and (at[0] == ord("0") or at[0] == ord(".")):
         n_digits -= at[0] == ord("0")
         at += 1
     if n_digits <= EXACT_DIGITS:
-        size: cython.double = nearest_double(mantissa, power)
+        size: cython.double = nearest_double(number.mantissa, number.power)
     else:
         # The mantissa overflowed. Its leading digits and their successor enclose the number.
-        mantissa = leading_digits(at)
-        power += n_digits - EXACT_DIGITS
+        mantissa: uint64_t = leading_digits(at)
+        power: int64_t = number.power + n_digits - EXACT_DIGITS
         size = nearest_double(mantissa, power)
         if size != nearest_double(mantissa + 1, power):
             size = NAN

@@ -1,5 +1,12 @@
 # Arithmetic on 64-bit words, shared by the loops that read and print numbers.
 from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memcpy
+
+cdef extern from "Python.h":
+    const bint PY_LITTLE_ENDIAN
+
+    # As a return type: void, and the function is not inlined, so it has the registers to itself.
+    ctypedef void out_of_line "Py_NO_INLINE void"
 
 cdef extern from *:
     """
@@ -19,6 +26,7 @@ cdef extern from *:
 
 cdef enum:
     EXACT_DIGITS = 19  # so many decimal digits always fit a word
+    SHORT_DIGITS = 15  # and so many always fit a double
     GREATEST_POWER = 343  # the table in powers.py runs from minus this to this
     FRACTION_BITS = 52  # of a double
     EXPONENT_BIAS = 1023
@@ -47,12 +55,15 @@ cdef inline unsigned int bytes_before_flag(uint64_t flags) noexcept nogil:
 
 
 cdef inline uint64_t load_word(const unsigned char *text) noexcept nogil:
-    """Eight bytes, the first lowest, in any byte order; compilers make this one load."""
-    return (
-        <uint64_t>text[0] | <uint64_t>text[1] << 8 | <uint64_t>text[2] << 16
-        | <uint64_t>text[3] << 24 | <uint64_t>text[4] << 32 | <uint64_t>text[5] << 40
-        | <uint64_t>text[6] << 48 | <uint64_t>text[7] << 56
-    )
+    """Eight bytes, the first lowest, in any byte order."""
+    cdef uint64_t word = 0
+    cdef int i
+    if PY_LITTLE_ENDIAN:
+        memcpy(&word, text, 8)
+    else:
+        for i in range(8):
+            word |= <uint64_t>text[i] << (8 * i)
+    return word
 
 
 cdef inline uint64_t digit_values(uint64_t word) noexcept nogil:

@@ -8,8 +8,9 @@ APPNOTE, always with 64-bit sizes, and with nothing in it that depends on the ti
 import math
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from operator import call
 from struct import Struct
 from struct import error as StructError
 
@@ -54,7 +55,7 @@ def write_arrays(arrays: dict[str, Array], file: Writable) -> None:
         local += name + _LOCAL_SIZES.pack(_SIZES_TAG, _LOCAL_SIZES.size - 4, 0, 0)
         header = _npy_header(array, position + len(local))
         file.write(local + header)
-        crc = _write_with_checksum(np.ravel(array).view(np.uint8), zlib.crc32(header), file)
+        crc = _write_with_checksum(np.ravel(array).view(np.uint8).data, zlib.crc32(header), file)
         size = len(header) + array.nbytes
         file.write(_DESCRIPTOR.pack(_DESCRIPTOR_MARK, crc, size, size))
         directory += _directory_entry(name, crc, size, position)
@@ -76,12 +77,10 @@ def read_arrays(source: Source) -> dict[str, Array]:
     return {name.removesuffix(".npy"): _npy_array(name, data) for name, data, _ in members}
 
 
-def _write_with_checksum(data: Array, crc: int, file: Writable) -> int:
-    if len(data) < MIN_TASK_WORK:
-        file.write(data.data)
-        return zlib.crc32(data.data, crc)
-    steps = [partial(file.write, data.data), partial(_checksum, data.data, crc)]
-    return int(each(lambda step: step(), steps)[1])  # type: ignore[call-overload]
+def _write_with_checksum(data: memoryview, crc: int, file: Writable) -> int:
+    steps: list[Callable[[], int]] = [partial(_checksum, data, crc), partial(file.write, data)]
+    crc, _ = each(call, steps) if len(data) > MIN_TASK_WORK else map(call, steps)
+    return crc
 
 
 def _checksum(data: memoryview, crc: int = 0) -> int:

@@ -16,7 +16,7 @@ MAX_WRITE_BYTES = 1 << 24  # Ctrl-C is noticed between writes
 
 
 class Writable(Protocol):
-    def write(self, data: bytes | memoryview, /) -> object: ...
+    def write(self, data: bytes | memoryview, /) -> int: ...
 
 
 class Output:
