@@ -25,14 +25,16 @@ class Numbering:
         self.serials = np.zeros(1, np.int32)
         self._n_large = 0
 
-    def encode(self, indices: Array, greatest: int, codes: Array) -> None:
+    def encode(self, indices: Array, greatest: int) -> Array:
+        """Codes that fit 32 bits; a small index is its own code."""
         if greatest < LEAST_LARGE:
-            codes[:] = indices
-            return
+            return indices
+        codes = np.empty(len(indices), np.int32)
         self._make_room(self._n_large + len(indices))
         self._n_large = numbering.encode(
             indices, LEAST_LARGE, self.keys, self.serials, self._n_large, codes
         )
+        return codes
 
     def decode(self, codes: Array, greatest: int) -> Array:
         """Replace the codes by columns, in order of index; return the index of each column."""
@@ -74,12 +76,12 @@ class Alignment:
     def __init__(self, feature_ids: Array) -> None:
         self._n_columns = len(feature_ids)
         self._n_small = int(np.searchsorted(feature_ids, LEAST_LARGE))
-        small, large = np.split(feature_ids.astype(np.int64, copy=False), [self._n_small])
+        small, large = np.split(np.ascontiguousarray(feature_ids, np.int64), [self._n_small])
         self._small_columns = np.full(small[-1] + 1 if len(small) else 0, -1, np.int32)
         self._small_columns[small] = np.arange(len(small), dtype=np.int32)
         self._large = Numbering()
         if len(large):
-            self._large.encode(large, large[-1], np.empty(len(large), np.int32))
+            self._large.encode(large, large[-1])
 
     def apply(self, rows: Rows) -> Sparse:
         starts = np.empty(len(rows.ends) + 1, np.int64)

@@ -14,11 +14,18 @@ class GrowingArray:
         self._array = np.empty(int(reserve), dtype)
         self.length = 0
 
+    def has_room(self, count: int) -> bool:
+        return self.length + count <= len(self._array)
+
+    def make_room(self, count: int) -> None:
+        """The array may move, so no view of it may be in use."""
+        if not self.has_room(count):
+            self._array.resize(int((self.length + count) * GROWTH), refcheck=False)
+
     def extend(self, count: int) -> Array:
-        """The next `count` elements, to be filled; the view is valid until the next call."""
+        """A view of the next `count` elements, to be filled before the array next moves."""
+        self.make_room(count)
         start, self.length = self.length, self.length + count
-        if self.length > len(self._array):
-            self._array.resize(int(self.length * GROWTH), refcheck=False)
         return self._array[start : self.length]
 
     def append(self, values: Array) -> None:

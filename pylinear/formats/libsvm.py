@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain, repeat
 from typing import TypeVar
 
 import numpy as np
@@ -14,7 +15,7 @@ from pylinear.formats.columns import Alignment
 from pylinear.formats.numbers import read_numbers
 from pylinear.formats.rows import Labels, RowReader, Rows, wrong_format
 from pylinear.formats.source import open_source
-from pylinear.formats.table import Table, TableBuilder, size_of
+from pylinear.formats.table import Table, gather
 from pylinear.matrix import Stored
 
 __all__ = ["Labels", "Table", "map_rows", "read_row_weights", "read_table", "read_tables"]
@@ -45,23 +46,15 @@ def read_tables(
     A table's rows and stored values number `max_entries` at most, or `first_entries` for the
     first, unless it ends with one long row. `span` picks the rows that start in a range of bytes.
     """
-    limit = first_entries or max_entries
-    chunk_bytes = int(max(1, min(chunks.CHUNK_BYTES, max_entries, limit)))
-    builder = None
+    first_entries = first_entries or max_entries
+    chunk_bytes = int(max(1, min(chunks.CHUNK_BYTES, max_entries, first_entries)))
     with open_source(path, CANNOT_OPEN) as source:
         if span:
             chunks.restrict_to_lines(source, *span)
-        for rows in RowReader(source, labels).map(lambda rows: rows, progress, chunk_bytes):
-            if builder and builder.size + size_of(rows) > limit:
-                yield builder.finish()
-                builder, limit = None, max_entries
-            if builder:
-                builder.add(rows)
-            else:
-                builder = TableBuilder(rows, source.size, limit)
-    if builder:
-        yield builder.finish()
-    elif not span:
+        reader = RowReader(source, labels)
+        batches = reader.map(lambda rows: rows, progress, chunk_bytes)
+        yield from gather(batches, source.size, chain([first_entries], repeat(max_entries)))
+    if not reader.found_rows and not span:
         raise PylinearError(f"{source.name} has no rows: it is empty, or holds only comments")
 
 
@@ -76,7 +69,9 @@ def map_rows(
     alignment = Alignment(feature_ids)
 
     def apply(rows: Rows) -> Result:
-        return function(alignment.apply(rows), None if rows.labels is None else rows.labels.copy())
+        X, y = alignment.apply(rows), None if rows.labels is None else rows.labels.copy()
+        rows.release()
+        return function(X, y)
 
     with open_source(path, CANNOT_OPEN) as source:
         reader = RowReader(source, Labels.OPTIONAL, refuse_index_zero=refuse_index_zero)

@@ -36,6 +36,7 @@ class Rows(NamedTuple):
     least_index: int  # these two count explicit zeros; with no entries, the greatest is -1
     greatest_index: int
     n_bytes: int
+    release: Callable[[], None]  # lets another chunk overwrite the arrays
 
 
 class _Scratch(NamedTuple):
@@ -54,6 +55,7 @@ class RowReader:
         self._labelled = None if labels is Labels.OPTIONAL else True
         self._least_allowed = int(refuse_index_zero)
         self._spare: list[_Scratch] = []
+        self.found_rows = False
 
     def map(
         self,
@@ -61,22 +63,21 @@ class RowReader:
         progress: Callable[[float], None] | None = None,
         chunk_bytes: int | None = None,
     ) -> Iterator[Result]:
-        """Yield `function(rows)` for each chunk with rows, which last until the next is taken."""
+        """Yield `function(rows)` for each chunk with rows, in order; the calls run on threads."""
 
-        def parse(chunk: Chunk) -> tuple[int, tuple[_Scratch, list[Result]]]:
-            scratch = self._scratch_for(chunk)
-            n_lines, rows = self._parse(chunk, scratch)
-            return n_lines, (scratch, [function(rows)] if len(rows.ends) else [])
+        def parse(chunk: Chunk) -> tuple[int, list[Result]]:
+            n_lines, rows = self._parse(chunk)
+            return n_lines, [function(rows)] if len(rows.ends) else []
 
-        for scratch, results in parse_chunks(
+        for results in parse_chunks(
             self._source,
             parse,
             partial(wrong_format, self._source),
             chunk_bytes=chunk_bytes,
             preview=self._look_for_labels,
         ):
+            self.found_rows |= bool(results)
             yield from results
-            self._spare.append(scratch)
             if progress and (fraction := self._source.fraction_read()):
                 progress(fraction)
 
@@ -107,8 +108,8 @@ class RowReader:
             np.empty(n_entries),
         )
 
-    def _parse(self, chunk: Chunk, scratch: _Scratch) -> tuple[int, Rows]:
-        labelled = bool(self._labelled)
+    def _parse(self, chunk: Chunk) -> tuple[int, Rows]:
+        scratch, labelled = self._scratch_for(chunk), bool(self._labelled)
         position, n_lines, n_rows, least, greatest, repeated = parse_rows(
             *chunk, labelled, self._rule is Labels.WHOLE, self._least_allowed, *scratch
         )
@@ -129,6 +130,7 @@ class RowReader:
             least,
             greatest,
             chunk.size,
+            partial(self._spare.append, scratch),
         )
 
 

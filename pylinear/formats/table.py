@@ -1,5 +1,7 @@
 """Rows gathered into one matrix, which is the only copy of them that is ever held."""
 
+from collections.abc import Callable, Iterator
+from operator import call
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +12,7 @@ from pylinear.formats.columns import BLOCK_ENTRIES, Numbering
 from pylinear.formats.growing import GrowingArray
 from pylinear.formats.rows import Rows
 from pylinear.matrix import Dense, Sparse, Stored
+from pylinear.parallel import stream
 
 MIN_DENSITY = 0.75  # from here on, expanding peaks below 15 bytes per entry and ends below 11
 HEADROOM = 1.5  # times the estimate: covers that expansion, and rows unlike the first ones
@@ -22,31 +25,65 @@ class Table(NamedTuple):
     index_range: tuple[int, int]  # least and greatest, explicit zeros included; (1, 0) if none
 
 
-class TableBuilder:
-    def __init__(self, first: Rows, n_bytes: int, max_size: float) -> None:
-        """Expect `n_bytes` of text like that of `first`, or `max_size` rows and entries."""
-        n_chunks = HEADROOM * max(1, min(n_bytes / first.n_bytes, max_size / size_of(first)))
-        n_rows, n_entries = n_chunks * len(first.ends), n_chunks * len(first.values)
-        self._labels = None if first.labels is None else GrowingArray(np.float64, n_rows)
+def gather(batches: Iterator[Rows], n_bytes: int, limits: Iterator[float]) -> Iterator[Table]:
+    """Make about `n_bytes` of parsed text into tables, each with a limit on rows plus entries."""
+    rows = next(batches, None)
+    while rows:
+        builder = _Builder(rows, n_bytes, next(limits))
+        rows = builder.fill(rows, batches)
+        yield builder.finish()
+
+
+class _Builder:
+    def __init__(self, sample: Rows, n_bytes: int, limit: float) -> None:
+        n_chunks = HEADROOM * max(1, min(n_bytes / sample.n_bytes, limit / _size(sample)))
+        n_rows, n_entries = n_chunks * len(sample.ends), n_chunks * len(sample.values)
+        self._labels = None if sample.labels is None else GrowingArray(np.float64, n_rows)
         self._starts = GrowingArray(np.int64, n_rows + 1)
         self._starts.extend(1)[0] = 0
         self._codes = GrowingArray(np.int32, n_entries)
         self._values = GrowingArray(np.float64, n_entries)
         self._numbering = Numbering()
-        self._least, self._greatest = first.least_index, first.greatest_index
-        self.size = 0
-        self.add(first)
+        self._least, self._greatest = sample.least_index, sample.greatest_index
+        self._allowance = max(limit, _size(sample))
 
-    def add(self, rows: Rows) -> None:
+    def fill(self, first: Rows, others: Iterator[Rows]) -> Rows | None:
+        """Take rows up to the limit; return the first that are left over."""
+        rows: Rows | None = first
+
+        def copies_that_fit() -> Iterator[Callable[[], None]]:
+            nonlocal rows
+            while rows and _size(rows) <= self._allowance and self._has_room(len(rows.values)):
+                yield self._place(rows)
+                rows = next(others, None)
+
+        while rows and _size(rows) <= self._allowance:
+            # The arrays may move only here, while no thread is copying into them.
+            self._codes.make_room(len(rows.values))
+            self._values.make_room(len(rows.values))
+            for _ in stream(call, copies_that_fit(), ahead=1):
+                pass
+        return rows
+
+    def _has_room(self, n_entries: int) -> bool:
+        return self._codes.has_room(n_entries) and self._values.has_room(n_entries)
+
+    def _place(self, rows: Rows) -> Callable[[], None]:
+        """Do what must be done in order, and return the rest, which is mostly page faults."""
+        self._allowance -= _size(rows)
+        self._least = min(self._least, rows.least_index)
+        self._greatest = max(self._greatest, rows.greatest_index)
         if self._labels and rows.labels is not None:
             self._labels.append(rows.labels)
         np.add(rows.ends, self._values.length, out=self._starts.extend(len(rows.ends)))
-        codes = self._codes.extend(len(rows.indices))
-        self._numbering.encode(rows.indices, rows.greatest_index, codes)
-        self._values.append(rows.values)
-        self._least = min(self._least, rows.least_index)
-        self._greatest = max(self._greatest, rows.greatest_index)
-        self.size += size_of(rows)
+        coded = self._numbering.encode(rows.indices, rows.greatest_index)
+        codes, values = self._codes.extend(len(coded)), self._values.extend(len(coded))
+
+        def copy() -> None:
+            codes[:], values[:] = coded, rows.values
+            rows.release()
+
+        return copy
 
     def finish(self) -> Table:
         columns = self._codes.finish()
@@ -71,5 +108,5 @@ class TableBuilder:
         return Dense(values.reshape(n_rows, n_columns))
 
 
-def size_of(rows: Rows) -> int:
+def _size(rows: Rows) -> int:
     return len(rows.ends) + len(rows.values)
