@@ -4,4 +4,5 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-Array: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+DType: TypeAlias = type[np.floating[Any]] | np.dtype[Any]

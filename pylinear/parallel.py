@@ -114,6 +114,13 @@ def over_ranges(function: Callable[[int, int], Result], length: int, work: float
     return each(lambda span: function(*span), pairwise(bounds))
 
 
+def interruptible(function: Callable[[], Result]) -> Result:
+    """Run `function` on another thread, so that Ctrl-C need not wait for a long library call."""
+    task = _Task(lambda _: function(), None)
+    Thread(target=task.try_to_run, args=(BaseException,), daemon=True).start()
+    return task.result()
+
+
 class _Task(Generic[Result]):
     """One call, run by whichever thread claims it first."""
 
@@ -142,7 +149,9 @@ class _Task(Generic[Result]):
             self.running.release()
 
     def result(self) -> Result:
-        self.running.acquire()
+        # A signal may be delivered to another thread, and then does not end a wait.
+        while not self.running.acquire(timeout=0.1):
+            pass
         if self.error:
             raise self.error
         return self._outcome.pop()

@@ -1,0 +1,228 @@
+# cython: boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
+"""Passes over the rows `start` to `stop` of a matrix X."""
+
+import cython
+from cython.cimports.libc.stdint import int32_t, int64_t
+from cython.cimports.pylinear._loops.rows import Row, Rows, column_at, value_at
+
+Index = cython.typedef(cython.Py_ssize_t)
+Real = cython.fused_type(cython.float, cython.double)
+
+
+def dot(
+    X: Rows,
+    W: cython.const[cython.double][:, ::1],
+    out: cython.double[:, :],
+    scratch: cython.double[::1],
+    start: Index,
+    stop: Index,
+):
+    """out = XW. W may have spare columns, which `scratch` has room for."""
+    i: Index
+    j: Index
+    with cython.nogil:
+        for i in range(start, stop):
+            if W.shape[1] == 1:
+                out[i, 0] = X.dot(i, cython.address(W[0, 0]))
+                continue
+            X.dot_many(i, cython.address(W[0, 0]), W.shape[1], cython.address(scratch[0]))
+            for j in range(out.shape[1]):
+                out[i, j] = scratch[j]
+
+
+def add_by_target(
+    X: Rows,
+    R: cython.const[cython.double][:, :],
+    V: cython.const[cython.double][:, ::1] | None,
+    out: cython.double[:, ::1],
+    start: Index,
+    stop: Index,
+):
+    """out += (Xᵀ(R ∘ XVᵀ))ᵀ, or (XᵀR)ᵀ if V is None. Zeros in R cost nothing."""
+    i: Index
+    j: Index
+    multiplied: cython.bint = V is not None
+    with cython.nogil:
+        for i in range(start, stop):
+            for j in range(R.shape[1]):
+                scale: cython.double = R[i, j]
+                if scale != 0:
+                    if multiplied:
+                        scale *= X.dot(i, cython.address(V[j, 0]))
+                    X.add(i, scale, cython.address(out[j, 0]))
+
+
+def add_together(
+    X: Rows,
+    R: cython.const[cython.double][:, :],
+    V: cython.const[cython.double][:, ::1] | None,
+    out: cython.double[:, ::1],
+    scratch: cython.double[::1],
+    start: Index,
+    stop: Index,
+):
+    """out += Xᵀ(R ∘ XV), or XᵀR if V is None. V, `out` and `scratch` may have spare columns."""
+    i: Index
+    j: Index
+    k: Index = out.shape[1]
+    multiplied: cython.bint = V is not None
+    with cython.nogil:
+        for i in range(start, stop):
+            if multiplied:
+                X.dot_many(i, cython.address(V[0, 0]), k, cython.address(scratch[0]))
+            for j in range(R.shape[1]):
+                scratch[j] = R[i, j] * scratch[j] if multiplied else R[i, j]
+            X.add_many(i, cython.address(scratch[0]), k, cython.address(out[0, 0]))
+
+
+def add_squares(
+    X: Rows,
+    R: cython.const[cython.double][:, :],
+    out: cython.double[:, ::1],
+    start: Index,
+    stop: Index,
+):
+    """out += Rᵀ(X ∘ X)"""
+    i: Index
+    j: Index
+    p: Index
+    with cython.nogil:
+        for i in range(start, stop):
+            row: Row = X.row(i)
+            for j in range(R.shape[1]):
+                scale: cython.double = R[i, j]
+                if scale != 0:
+                    for p in range(row.length):
+                        value: cython.double = value_at(cython.address(row), p)
+                        out[j, column_at(cython.address(row), p)] += scale * value * value
+                    if X.bias:
+                        out[j, X.n_stored] += scale * X.bias * X.bias
+
+
+def square_rows(X: Rows, out: cython.double[::1], start: Index, stop: Index):
+    """outᵢ = ‖xᵢ‖²"""
+    i: Index
+    p: Index
+    with cython.nogil:
+        for i in range(start, stop):
+            row: Row = X.row(i)
+            total: cython.double = X.bias * X.bias
+            for p in range(row.length):
+                value: cython.double = value_at(cython.address(row), p)
+                total += value * value
+            out[i] = total
+
+
+def add_outer_products(
+    X: Rows,
+    R: cython.const[cython.double][:, :],
+    out: cython.double[:, :, ::1],
+    start: Index,
+    stop: Index,
+):
+    """out[j] += Xᵀ diag(R[:, j]) X"""
+    i: Index
+    j: Index
+    p: Index
+    with cython.nogil:
+        for i in range(start, stop):
+            row: Row = X.row(i)
+            for j in range(R.shape[1]):
+                scale: cython.double = R[i, j]
+                if scale == 0:
+                    continue
+                for p in range(row.length):
+                    column: Index = column_at(cython.address(row), p)
+                    value: cython.double = value_at(cython.address(row), p)
+                    X.add(i, scale * value, cython.address(out[j, column, 0]))
+                if X.bias:
+                    X.add(i, scale * X.bias, cython.address(out[j, X.n_stored, 0]))
+
+
+def expand(
+    X: Rows,
+    chosen: cython.const[int64_t][::1],
+    scales: cython.const[cython.double][::1],
+    out: Real[:, ::1],
+):
+    """out[r] = scales[r]·X[chosen[r]], as dense rows."""
+    r: Index
+    p: Index
+    with cython.nogil:
+        for r in range(chosen.shape[0]):
+            if r + 1 < chosen.shape[0]:
+                X.prefetch_entries(chosen[r + 1])
+            row: Row = X.row(chosen[r])
+            scale: cython.double = scales[r]
+            target: cython.pointer[Real] = cython.address(out[r, 0])
+            if row.indices:
+                for p in range(X.n_stored):
+                    target[p] = 0
+            for p in range(row.length):
+                value: cython.double = value_at(cython.address(row), p)
+                target[column_at(cython.address(row), p)] = scale * value
+            if X.width > X.n_stored:
+                target[X.n_stored] = scale * X.bias
+
+
+def count_columns(X: Rows, counts: int64_t[::1], start: Index, stop: Index):
+    """Add each column's number of stored entries to `counts`."""
+    i: Index
+    p: Index
+    with cython.nogil:
+        for i in range(start, stop):
+            row: Row = X.row(i)
+            for p in range(row.length):
+                counts[column_at(cython.address(row), p)] += 1
+
+
+def scatter_columns(
+    X: Rows,
+    cursors: int64_t[::1],
+    values: cython.double[::1],
+    row_numbers: int32_t[::1],
+    start: Index,
+    stop: Index,
+):
+    """Write each entry at its column's cursor, and advance that."""
+    i: Index
+    p: Index
+    with cython.nogil:
+        for i in range(start, stop):
+            row: Row = X.row(i)
+            for p in range(row.length):
+                column: Index = column_at(cython.address(row), p)
+                cursor: Index = cursors[column]
+                values[cursor] = value_at(cython.address(row), p)
+                row_numbers[cursor] = cython.cast(int32_t, i)
+                cursors[column] = cursor + 1
+
+
+def summarise_columns(
+    X: Rows,
+    weights: cython.const[cython.double][::1],
+    centre: cython.const[cython.double][::1],
+    unit: cython.const[cython.double][::1],
+    table: cython.double[:, ::1],
+    start: Index,
+    stop: Index,
+):
+    """Update each column's min x, max x, Σ weight·z, Σ weight·z², Σ weight and count.
+
+    Here z = (x − centre)·unit. Only stored entries count, in rows whose weight is not 0.
+    """
+    i: Index
+    p: Index
+    with cython.nogil:
+        for i in range(start, stop):
+            row: Row = X.row(i)
+            for p in range(row.length if weights[i] else 0):
+                j: Index = column_at(cython.address(row), p)
+                value: cython.double = value_at(cython.address(row), p)
+                z: cython.double = (value - centre[j]) * unit[j]
+                table[j, 0] = min(table[j, 0], value)
+                table[j, 1] = max(table[j, 1], value)
+                table[j, 2] += weights[i] * z
+                table[j, 3] += weights[i] * z * z
+                table[j, 4] += weights[i]
+                table[j, 5] += 1

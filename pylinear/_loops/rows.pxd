@@ -1,0 +1,37 @@
+cimport cython
+from libc.stdint cimport int32_t, int64_t
+
+
+cdef struct Row:
+    const double *doubles
+    const float *singles
+    const int32_t *indices
+    Py_ssize_t length
+
+
+@cython.final
+cdef class Rows:
+    cdef object arrays
+    cdef const double *doubles
+    cdef const float *singles
+    cdef const int32_t *indices
+    cdef const int64_t *starts
+    cdef Py_ssize_t n_stored
+    cdef Py_ssize_t width
+    cdef double bias
+
+    cdef Row row(self, Py_ssize_t i) noexcept nogil
+    cdef void prefetch_start(self, Py_ssize_t i) noexcept nogil
+    cdef void prefetch_entries(self, Py_ssize_t i) noexcept nogil
+    cdef double dot(self, Py_ssize_t i, const double *w) noexcept nogil
+    cdef void add(self, Py_ssize_t i, double scale, double *w) noexcept nogil
+    cdef void dot_many(self, Py_ssize_t i, const double *W, Py_ssize_t k, double *out) noexcept nogil
+    cdef void add_many(self, Py_ssize_t i, const double *scales, Py_ssize_t k, double *W) noexcept nogil
+
+
+cdef inline double value_at(const Row *row, Py_ssize_t position) noexcept nogil:
+    return row.doubles[position] if row.doubles else row.singles[position]
+
+
+cdef inline Py_ssize_t column_at(const Row *row, Py_ssize_t position) noexcept nogil:
+    return row.indices[position] if row.indices else position

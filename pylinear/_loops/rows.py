@@ -1,0 +1,311 @@
+# cython: boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
+"""Operations on one row: the only compiled code that knows how rows are stored.
+
+Values are float32 or float64, dense or sparse; the arithmetic is always float64.
+"""
+
+import cython
+from cython.cimports.libc.stdint import int32_t, int64_t
+from cython.cimports.pylinear._loops.cpu import dispatched, prefetch
+
+Index = cython.typedef(cython.Py_ssize_t)
+Real = cython.fused_type(cython.float, cython.double)
+
+LANES = cython.declare(cython.const[Index], 16)  # four AVX2 registers, to hide the adder's latency
+CACHE_LINE = cython.declare(cython.const[Index], 64)
+PREFETCHED_ENTRIES = cython.declare(cython.const[Index], 96)  # the hardware takes over from here
+
+
+@cython.final
+@cython.cclass
+class Rows:
+    """Rows of `n_stored` columns, followed by a constant one if `bias` is not negative.
+
+    `values` is flat. Dense rows have no `indices` and no `starts`.
+    """
+
+    def __init__(self, values, indices, starts, n_stored: Index, bias: cython.double):
+        self.arrays = (values, indices, starts)
+        self.n_stored = n_stored
+        self.width = n_stored + (bias >= 0)
+        self.bias = max(bias, 0)
+        if values.itemsize == 8:
+            doubles: cython.const[cython.double][::1] = values
+            self.doubles = cython.address(doubles[0])
+        else:
+            singles: cython.const[cython.float][::1] = values
+            self.singles = cython.address(singles[0])
+        if indices is not None:
+            index_view: cython.const[int32_t][::1] = indices
+            start_view: cython.const[int64_t][::1] = starts
+            self.indices = cython.address(index_view[0])
+            self.starts = cython.address(start_view[0])
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def row(self, i: Index) -> Row:  # noqa: F821
+        row = cython.declare(Row)  # noqa: F821
+        start: Index = self.starts[i] if self.starts else i * self.n_stored
+        row.length = self.starts[i + 1] - start if self.starts else self.n_stored
+        row.indices = self.indices + start if self.indices else cython.NULL
+        row.doubles = self.doubles + start if self.doubles else cython.NULL
+        row.singles = self.singles + start if self.singles else cython.NULL
+        return row
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def prefetch_start(self, i: Index) -> cython.void:
+        if self.starts:
+            prefetch(self.starts + i)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def prefetch_entries(self, i: Index) -> cython.void:
+        row = self.row(i)
+        length: Index = min(row.length, PREFETCHED_ENTRIES)
+        if row.doubles:
+            _prefetch_bytes(row.doubles, 8 * length)
+        else:
+            _prefetch_bytes(row.singles, 4 * length)
+        if row.indices:
+            _prefetch_bytes(row.indices, 4 * length)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def dot(self, i: Index, w: cython.p_const_double) -> cython.double:
+        """xᵢ·w"""
+        row = self.row(i)
+        total: cython.double = 0
+        if row.doubles:
+            _dot(row.doubles, row.indices, row.length, w, cython.address(total))
+        else:
+            _dot(row.singles, row.indices, row.length, w, cython.address(total))
+        return total + self.bias * w[self.n_stored] if self.bias else total
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def add(self, i: Index, scale: cython.double, w: cython.p_double) -> cython.void:
+        """w += scale·xᵢ"""
+        row = self.row(i)
+        if row.doubles:
+            _add(row.doubles, row.indices, row.length, scale, w)
+        else:
+            _add(row.singles, row.indices, row.length, scale, w)
+        if self.bias:
+            w[self.n_stored] += scale * self.bias
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def dot_many(
+        self, i: Index, W: cython.p_const_double, k: Index, out: cython.p_double
+    ) -> cython.void:
+        """out = xᵢᵀW, for W of shape (width, k) in C order."""
+        row = self.row(i)
+        j: Index
+        if row.doubles:
+            _dot_many(row.doubles, row.indices, row.length, W, k, out)
+        else:
+            _dot_many(row.singles, row.indices, row.length, W, k, out)
+        if self.bias:
+            for j in range(k):
+                out[j] += self.bias * W[self.n_stored * k + j]
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def add_many(
+        self, i: Index, scales: cython.p_const_double, k: Index, W: cython.p_double
+    ) -> cython.void:
+        """W += xᵢ scalesᵀ, for W of shape (width, k) in C order."""
+        row = self.row(i)
+        j: Index
+        if row.doubles:
+            _add_many(row.doubles, row.indices, row.length, scales, k, W)
+        else:
+            _add_many(row.singles, row.indices, row.length, scales, k, W)
+        if self.bias:
+            for j in range(k):
+                W[self.n_stored * k + j] += self.bias * scales[j]
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _prefetch_bytes(start: cython.p_const_void, size: Index) -> cython.void:
+    line: Index
+    for line in range(size // CACHE_LINE + 1):
+        prefetch(cython.cast(cython.p_const_char, start) + line * CACHE_LINE)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _dot(
+    values: cython.pointer[cython.const[Real]],
+    indices: cython.pointer[cython.const[int32_t]],
+    length: Index,
+    w: cython.p_const_double,
+    out: cython.p_double,
+) -> dispatched:
+    sums = cython.declare(cython.double[16])
+    lane: Index
+    p: Index = 0
+    total: cython.double = 0
+    if indices:
+        second: cython.double = 0
+        third: cython.double = 0
+        fourth: cython.double = 0
+        while p + 4 <= length:
+            total += values[p] * w[indices[p]]
+            second += values[p + 1] * w[indices[p + 1]]
+            third += values[p + 2] * w[indices[p + 2]]
+            fourth += values[p + 3] * w[indices[p + 3]]
+            p += 4
+        while p < length:
+            total += values[p] * w[indices[p]]
+            p += 1
+        out[0] = (total + second) + (third + fourth)
+        return
+    if length >= 2 * LANES:
+        for lane in range(LANES):
+            sums[lane] = 0
+        for _ in range(length // LANES):
+            for lane in range(LANES):
+                sums[lane] += values[lane] * w[lane]
+            values += LANES
+            w += LANES
+        for lane in range(4):
+            total += (sums[lane] + sums[lane + 4]) + (sums[lane + 8] + sums[lane + 12])
+        length %= LANES
+    for p in range(length):
+        total += values[p] * w[p]
+    out[0] = total
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _add(
+    values: cython.pointer[cython.const[Real]],
+    indices: cython.pointer[cython.const[int32_t]],
+    length: Index,
+    scale: cython.double,
+    w: cython.p_double,
+) -> dispatched:
+    p: Index
+    if indices:
+        for p in range(length):
+            w[indices[p]] += scale * values[p]
+    else:
+        for p in range(length):
+            w[p] += scale * values[p]
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _dot_many(
+    values: cython.pointer[cython.const[Real]],
+    indices: cython.pointer[cython.const[int32_t]],
+    length: Index,
+    W: cython.p_const_double,
+    k: Index,
+    out: cython.p_double,
+) -> dispatched:
+    """Targets go in strips whose widths are constants, so that each strip stays in registers."""
+    j: Index = 0
+    while k - j >= 16:
+        j += _dot_strip(values, indices, length, W + j, k, out + j, 16)
+    if k - j >= 12:
+        j += _dot_strip(values, indices, length, W + j, k, out + j, 12)
+    if k - j >= 8:
+        j += _dot_strip(values, indices, length, W + j, k, out + j, 8)
+    if k - j >= 4:
+        j += _dot_strip(values, indices, length, W + j, k, out + j, 4)
+    while j < k:
+        j += _dot_strip(values, indices, length, W + j, k, out + j, 1)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _dot_strip(
+    values: cython.pointer[cython.const[Real]],
+    indices: cython.pointer[cython.const[int32_t]],
+    length: Index,
+    W: cython.p_const_double,
+    k: Index,
+    out: cython.p_double,
+    strip: Index,
+) -> Index:
+    sums = cython.declare(cython.double[16])
+    p: Index
+    lane: Index
+    for lane in range(strip):
+        sums[lane] = 0
+    for p in range(length):
+        value: cython.double = values[p]
+        weights: cython.p_const_double = W + (indices[p] if indices else p) * k
+        for lane in range(strip):
+            sums[lane] += value * weights[lane]
+    for lane in range(strip):
+        out[lane] = sums[lane]
+    return strip
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _add_many(
+    values: cython.pointer[cython.const[Real]],
+    indices: cython.pointer[cython.const[int32_t]],
+    length: Index,
+    scales: cython.p_const_double,
+    k: Index,
+    W: cython.p_double,
+) -> dispatched:
+    j: Index = 0
+    while k - j >= 16:
+        j += _add_strip(values, indices, length, scales + j, k, W + j, 16)
+    if k - j >= 12:
+        j += _add_strip(values, indices, length, scales + j, k, W + j, 12)
+    if k - j >= 8:
+        j += _add_strip(values, indices, length, scales + j, k, W + j, 8)
+    if k - j >= 4:
+        j += _add_strip(values, indices, length, scales + j, k, W + j, 4)
+    while j < k:
+        j += _add_strip(values, indices, length, scales + j, k, W + j, 1)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _add_strip(
+    values: cython.pointer[cython.const[Real]],
+    indices: cython.pointer[cython.const[int32_t]],
+    length: Index,
+    scales: cython.p_const_double,
+    k: Index,
+    W: cython.p_double,
+    strip: Index,
+) -> Index:
+    factors = cython.declare(cython.double[16])
+    p: Index
+    lane: Index
+    for lane in range(strip):
+        factors[lane] = scales[lane]
+    for p in range(length):
+        value: cython.double = values[p]
+        weights: cython.p_double = W + (indices[p] if indices else p) * k
+        for lane in range(strip):
+            weights[lane] += value * factors[lane]
+    return strip

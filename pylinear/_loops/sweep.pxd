@@ -1,0 +1,23 @@
+# What every sweep over rows in random order shares.
+from libc.stdint cimport int32_t, uint64_t
+
+from pylinear._loops.rows cimport Rows
+
+
+cdef inline void shuffle(int32_t *order, Py_ssize_t size, uint64_t seed) noexcept nogil:
+    """Fisher-Yates, drawing from the high bits of Knuth's MMIX generator."""
+    cdef Py_ssize_t position, other
+    for position in range(size - 1, 0, -1):
+        seed = seed * 6364136223846793005ULL + 1442695040888963407ULL
+        other = ((seed >> 32) * <uint64_t>(position + 1)) >> 32
+        order[position], order[other] = order[other], order[position]
+
+
+cdef inline Py_ssize_t look_ahead(
+    Rows X, const int32_t *order, Py_ssize_t position, Py_ssize_t size
+) noexcept nogil:
+    """Prefetch the coming rows, in two stages; return a row whose state is worth prefetching."""
+    cdef Py_ssize_t far = order[min(position + 8, size - 1)]
+    X.prefetch_start(far)
+    X.prefetch_entries(order[min(position + 3, size - 1)])
+    return far

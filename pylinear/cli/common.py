@@ -1,0 +1,82 @@
+"""What the commands share: settings for click, JSON results and the progress bar."""
+
+import math
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from pylinear import __version__, progress
+
+CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+BAR_WIDTH = 30
+REDRAW_SECONDS = 0.1
+
+version_option = click.version_option(__version__, message="pylinear %(version)s")
+threads_option = click.option(
+    "-m", "threads", type=click.IntRange(1), metavar="N", help="Threads (default: every core)."
+)
+json_option = click.option(
+    "--json", "as_json", is_flag=True, help="Print the results as one JSON object."
+)
+File = click.Path(readable=False)  # completes file names; the readers word their own errors
+
+
+class Command(click.Command):
+    def parse_args(self, context: click.Context, args: list[str]) -> list[str]:
+        if not args and not context.resilient_parsing:  # as LIBLINEAR does
+            click.echo(context.get_help())
+            raise SystemExit(1)
+        return super().parse_args(context, args)
+
+
+def echo_json(results: dict[str, Any], *, err: bool = False) -> None:
+    import json
+
+    click.echo(json.dumps(_with_nulls(results)), err=err)
+
+
+def _with_nulls(value: Any) -> Any:
+    """JSON has no NaN."""
+    if isinstance(value, dict):
+        return {key: _with_nulls(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_with_nulls(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def number(value: float) -> str:
+    """As C's %g prints it on x86, where 0/0 has a sign."""
+    return "-nan" if math.isnan(value) else f"{value:g}"
+
+
+def label(value: float) -> int | float:
+    return int(value) if float(value).is_integer() else value
+
+
+@contextmanager
+def stage(name: str, quiet: bool) -> Iterator[None]:
+    """Show the enclosed work's progress on a terminal, and leave no trace of it."""
+    done, next_draw, drawn = 0.0, time.monotonic() + REDRAW_SECONDS, ""
+
+    def draw(text: str) -> None:
+        click.echo(f"{text}\r", nl=False, err=True)
+
+    def advance(_: str, fraction: float) -> None:
+        nonlocal done, next_draw, drawn
+        done = min(done + fraction, 1)
+        if time.monotonic() >= next_draw:
+            next_draw = time.monotonic() + REDRAW_SECONDS
+            drawn = f"{name} [{'#' * int(done * BAR_WIDTH):-<{BAR_WIDTH}}] {done:4.0%}"
+            draw(drawn)
+
+    try:
+        with progress.stage(name, advance if not quiet and sys.stderr.isatty() else None):
+            yield
+    finally:
+        next_draw = math.inf
+        if drawn:
+            draw(" " * len(drawn))

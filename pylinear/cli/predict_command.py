@@ -1,0 +1,88 @@
+"""`pylinear-predict`"""
+
+import warnings
+from contextlib import ExitStack
+
+import click
+
+from pylinear import parallel
+from pylinear.cli.common import (
+    CONTEXT,
+    Command,
+    File,
+    echo_json,
+    json_option,
+    stage,
+    threads_option,
+    version_option,
+)
+from pylinear.errors import PylinearError, PylinearWarning
+
+
+@click.command("predict", cls=Command, context_settings=CONTEXT, options_metavar="[options]")
+@click.option("-b", "probabilities", type=int, metavar="0|1", help="Write probabilities (default 0).")
+@click.option("-q", "quiet", is_flag=True, help="Print no result lines.")
+@threads_option
+@click.option("--scores", is_flag=True, help="Write each class's decision value.")
+@click.option("--report", is_flag=True, help="Print per-class figures and the confusion matrix.")
+@click.option("--zero-based", is_flag=True, help="Both files count indices from 0.")
+@json_option
+@version_option
+@click.argument("test_file", type=File, metavar="test_file")
+@click.argument("model_file", type=File, metavar="model_file")
+@click.argument("output_file", type=File, required=False, metavar="[output_file]")
+def command(
+    *,
+    probabilities: int | None,
+    quiet: bool,
+    threads: int | None,
+    scores: bool,
+    report: bool,
+    zero_based: bool,
+    as_json: bool,
+    test_file: str,
+    model_file: str,
+    output_file: str | None,
+) -> None:
+    """Predict each row of a libsvm file, as LIBLINEAR's predict does.
+
+    The model may be pylinear's or LIBLINEAR's. The test and output files may be - for standard
+    input and output.
+    """
+    if scores and (probabilities or output_file is None):
+        raise PylinearError("--scores needs an output file, and cannot be combined with -b 1")
+    if test_file == model_file == "-":
+        raise PylinearError("only one input can come from standard input")
+    from pylinear.cli import reports
+    from pylinear.formats.models import load_model
+    from pylinear.formats.output import open_output
+    from pylinear.workflow.prediction import Columns, predict_file, require_probabilities
+
+    with ExitStack() as stack:
+        stack.enter_context(parallel.threads(threads))
+        model, output = load_model(model_file), None
+        if probabilities:
+            require_probabilities(model)
+        if scores and not len(model.labels) and model.solver != 21:
+            raise PylinearError("--scores has no effect in regression, whose predictions are scores")
+        if output_file is not None:
+            inputs, failure = (test_file, model_file), "can't open output file"
+            output = stack.enter_context(open_output(output_file, inputs=inputs, failure=failure))
+        columns = Columns.PROBABILITIES if probabilities else Columns.SCORES if scores else Columns.NONE
+        details = frozenset({"moments", "pairs", "scored"} if report else {"moments"})
+        with stage("predicting", quiet or output_file == "-"):
+            n_rows, tally = predict_file(
+                model, test_file, output, columns, zero_based=zero_based, details=details
+            )
+        if not n_rows:
+            warnings.warn(PylinearWarning(f"{test_file} has no rows"), stacklevel=1)
+        elif not tally.n and (report or not output):
+            remedy = "--report needs them" if report else "name an output file for its predictions"
+            raise PylinearError(f"{test_file} has no labels; {remedy}")
+        to_stderr = output_file == "-"
+        if as_json:
+            echo_json({"rows": n_rows} | reports.fields(model, tally, report), err=to_stderr)
+            return
+        lines = [] if quiet or n_rows > tally.n else reports.result_lines(model, tally)
+        if lines := lines + (reports.report_lines(model, tally) if report else []):
+            click.echo("\n".join(lines), err=to_stderr)

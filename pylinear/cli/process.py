@@ -1,0 +1,76 @@
+"""A command's life as a process: signals, one-line failures and the exit status."""
+
+import atexit
+import gc
+import os
+import signal
+import sys
+import warnings
+from contextlib import suppress
+from importlib import import_module
+from typing import Any
+
+from pylinear import parallel
+from pylinear.errors import PylinearError, PylinearWarning
+
+SIGNAL_STATUS = 128  # plus the signal's number, as a shell reports it
+CLOSED_PIPE = SIGNAL_STATUS + 13
+
+
+def run(module: str) -> None:
+    """Run the `command` of this module, and exit."""
+    # Collecting finds nothing among imports and arrays, and tearing the interpreter down frees
+    # nothing that the system would not. Registered first, this exit runs after every other handler.
+    gc.set_threshold(200_000)
+    status = [1]
+    atexit.register(lambda: os._exit(status[0]))
+    parallel.load_blas_serially()
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
+            signal.signal(getattr(signal, name), lambda number, _: sys.exit(SIGNAL_STATUS + number))
+    warnings.simplefilter("once", PylinearWarning)
+    warnings.showwarning = _show_warning
+    status[0] = _outcome(module)
+    sys.exit(status[0])
+
+
+def _outcome(module: str) -> int:
+    try:
+        import click
+
+        try:
+            import_module(module).command.main(standalone_mode=False)
+        except click.NoSuchOption as error:
+            return _fail(f"unknown option: {error.option_name}; --help lists the options")
+        except click.ClickException as error:
+            return _fail(f"ERROR: {error.format_message()}")
+        except click.Abort:
+            return SIGNAL_STATUS + signal.SIGINT
+    except KeyboardInterrupt:
+        return SIGNAL_STATUS + signal.SIGINT
+    except SystemExit as stop:
+        # click turns a broken pipe into an exit with status 1.
+        return CLOSED_PIPE if isinstance(stop.__context__, BrokenPipeError) else int(stop.code or 0)
+    except PylinearError as error:
+        # LIBLINEAR's lines about files stand bare, and its others follow "ERROR:".
+        bare = str(error).startswith(("can't", "Wrong", "n-fold", "probability"))
+        return _fail(str(error) if bare else f"ERROR: {error}")
+    except MemoryError as error:
+        return _fail(f"ERROR: out of memory; a smaller --memory streams the rows. {error}")
+    except OSError as error:
+        return _fail(f"ERROR: {error}")
+    return 0
+
+
+def _fail(message: str) -> int:
+    _to_stderr(message)
+    return 1
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    _to_stderr(f"WARNING: {message}")
+
+
+def _to_stderr(message: str) -> None:
+    with suppress(OSError):
+        print(" ".join(message.strip().splitlines()), file=sys.stderr, flush=True)

@@ -1,0 +1,125 @@
+"""`pylinear-train`"""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from pylinear import parallel
+from pylinear.cli.common import CONTEXT, echo_json, stage
+from pylinear.cli.train_options import Job, TrainCommand, interpret, with_options
+from pylinear.errors import PylinearError
+from pylinear.settings import Settings
+
+if TYPE_CHECKING:
+    from pylinear.model import Model
+    from pylinear.places.cluster import Cluster
+    from pylinear.workflow.dataset import Dataset
+
+
+@click.command("train", cls=TrainCommand, context_settings=CONTEXT, options_metavar="[options]")
+@with_options
+def command(**options: Any) -> None:
+    """Train a model on a libsvm file, as LIBLINEAR's train does.
+
+    The file may be - for standard input, or end in .gz, .bz2 or .xz. The default model file is its
+    base name plus .model.
+    """
+    settings, job = interpret(options)
+    from pylinear.formats.models import write_model
+    from pylinear.formats.output import open_output
+
+    with ExitStack() as stack:
+        # All that can be refused is, before any work starts.
+        tuning = None
+        if job.validates:
+            from pylinear.cli.tuning import Tuning
+
+            tuning = Tuning(settings, job, stack)
+        _check_format(job, mapped=bool(settings.mapping), calibrated=settings.calibrate)
+        if (path := job.model_path) is not None:
+            failure = "can't save model to file"
+            output = stack.enter_context(open_output(path, inputs=job.inputs, failure=failure))
+        stack.enter_context(parallel.threads(settings.threads))
+        start = _start(job, settings)
+        cluster = stack.enter_context(_connect(job.cluster, settings)) if job.cluster else None
+
+        with stage("reading", job.quiet):
+            data = parallel.interruptible(lambda: _read(job, settings, cluster))
+        results: dict[str, Any] = {}
+        if tuning:
+            settings, results = tuning.run(data)
+        if path is not None:
+            from pylinear.workflow.training import train
+
+            with stage("training", job.quiet):
+                model = parallel.interruptible(lambda: train(data, settings, start))
+            del data
+            write_model(model, output, job.format)
+            results |= {"model": path, "solver": settings.solver} | _record(model)
+        # Printing comes before the files take their names, so a failure here leaves the old ones.
+        if job.as_json:
+            echo_json(results, err=path == "-")
+        elif path is not None and not job.quiet and not tuning:
+            click.echo(_summary(model), err=path == "-")
+
+
+def _check_format(job: Job, **facts: Any) -> None:
+    from pylinear.formats.models import text_format_obstacle
+
+    if job.format == "liblinear" and job.model_path and (obstacle := text_format_obstacle(**facts)):
+        raise PylinearError(obstacle)
+
+
+def _start(job: Job, settings: Settings) -> Model | None:
+    from pylinear.formats.models import load_model
+
+    if job.start and settings.solver == 21:
+        raise PylinearError("-i has no effect with -s 21")
+    return load_model(job.start) if job.start else None
+
+
+def _connect(address: str, settings: Settings) -> Any:
+    from pylinear import extras
+    from pylinear.workflow.preparation import cannot_stream
+
+    if settings.problem.l1:
+        raise PylinearError(cannot_stream(settings, "--cluster needs"))
+    extras.require("dask", "--cluster")
+    from pylinear.places.cluster import connect
+
+    return connect(address, settings.threads)
+
+
+def _read(job: Job, settings: Settings, cluster: Cluster | None) -> Dataset:
+    from pylinear.formats.libsvm import read_row_weights
+    from pylinear.workflow.loading import load, load_onto
+
+    weights = read_row_weights(job.row_weights) if job.row_weights else None
+    path = job.training_set_file
+    data = load_onto(cluster, path, settings) if cluster else load(path, settings)
+    if job.format == "liblinear":
+        from pylinear.workflow.classes import find_classes
+
+        _check_format(job, index_range=data.index_range, labels=find_classes(data, settings).labels)
+    return data if weights is None else data.weighted(weights)
+
+
+def _record(model: Model) -> dict[str, Any]:
+    mapping = model.mapping
+    return model.training | {
+        "labels": model.labels.tolist(),
+        "n_features": len(model.feature_ids),
+        "mapping": mapping and mapping.name,
+        "sigma": mapping and mapping.sigma,
+    }
+
+
+def _summary(model: Model) -> str:
+    record, mapping = model.training, model.mapping
+    lines = [f"{mapping.name}: {mapping.n_outputs} features, sigma = {mapping.sigma:g}"] if mapping else []
+    lines.append(f"optimization finished, #iter = {record['iterations']}")
+    lines.append(f"Objective value = {record['objective']:f}")
+    return "\n".join(lines)

@@ -1,0 +1,114 @@
+"""The part of `pylinear-train` that runs -v, -C and --grid, and words their results."""
+
+import math
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import Any
+
+import click
+
+from pylinear import extras, parallel
+from pylinear.cli.common import number, stage
+from pylinear.cli.train_options import Job
+from pylinear.formats.output import open_output
+from pylinear.settings import Settings
+from pylinear.workflow.dataset import Dataset
+from pylinear.workflow.metrics import Tally, squared_correlation
+from pylinear.workflow.search import Space, Trial, best_of, search
+from pylinear.workflow.validation import Validation, cross_validate
+
+
+class Tuning:
+    def __init__(self, settings: Settings, job: Job, stack: ExitStack) -> None:
+        """Check the options, and open the plot's file on `stack`."""
+        self.settings, self.job = settings, job
+        n_folds = 5 if job.n_folds is None else job.n_folds
+        self.validation = Validation(n_folds, job.stratify, job.metric).validated(settings)
+        self.metric = self.validation.metric(settings)
+        self.metric_name = self.validation.named_metric(settings)
+        first_C, largest_p = (getattr(settings, n) if n in job.given else None for n in ("C", "p"))
+        self.space = Space(job.grid, job.automatic, first_C, largest_p).validated(settings)
+        self.searched = self.space.searched(settings)
+        if job.plot is not None:
+            extras.require("plot", "--plot")
+            from pylinear.pictures import canvas
+
+            self.plot_format = canvas.format_of(job.plot)
+            taken = [*job.inputs, *([job.model_path] if job.model_path else [])]
+            if job.plot == job.model_path:
+                raise click.UsageError("--plot and the model file have the same name")
+            failure = "can't open output file"
+            self.plot = stack.enter_context(open_output(job.plot, inputs=taken, failure=failure))
+        if job.automatic and "solver" not in job.given:
+            click.echo("Solver not specified. Using -s 2", err=True)
+
+    def run(self, data: Dataset) -> tuple[Settings, dict[str, Any]]:
+        """Return the best settings, and the results for --json."""
+        results = {"metric": self.metric_name, "folds": self.validation.n_folds}
+        if not self.job.searches:
+            return self.settings, results | self._validate(data)
+        self._say(f"Doing parameter search with {self.validation.n_folds}-fold cross validation.")
+        with stage("searching", self.job.quiet):
+            trials = parallel.interruptible(
+                lambda: search(data, self.settings, self.validation, self.space)
+            )
+        best = best_of(trials, self.metric)
+        if not self.job.quiet:
+            self._say("\n".join(self._sweep(trials) if self.job.automatic else self._table(trials)))
+        self._say("\n".join(self._verdict(best)))
+        if self.job.plot is not None:
+            from pylinear.pictures import canvas, search as pictures
+
+            figure = pictures.draw(trials, best, self.searched, self.metric)
+            self.plot.write(canvas.render(figure, self.plot_format))
+        details = {"best": self._fields(best), "trials": [self._fields(t) for t in trials]}
+        return best.settings, results | details
+
+    def _validate(self, data: Dataset) -> dict[str, Any]:
+        with stage("validating", self.job.quiet):
+            tallies = parallel.interruptible(
+                lambda: cross_validate(data, self.settings, self.validation)
+            )
+        pooled, metric = sum(tallies, Tally()), self.metric
+        results = {"score": metric.measure(pooled), "fold_scores": list(map(metric.measure, tallies))}
+        self._say(f"Cross Validation {metric.title} = {number(metric.measure(pooled))}{metric.unit}")
+        if metric.regression:
+            results["squared_correlation"] = correlation = squared_correlation(pooled)
+            self._say(f"Cross Validation Squared correlation coefficient = {number(correlation)}")
+        return results
+
+    def _sweep(self, trials: list[Trial]) -> Iterator[str]:
+        """LIBLINEAR's lines, led by σ where that varies too."""
+        name = {"accuracy": "rate", "mse": self.metric.title}.get(self.metric_name, self.metric_name)
+        for trial in trials:
+            settings = trial.settings
+            sigma = f"sigma={settings.sigma:g}\t" if "sigma" in self.searched else ""
+            p = f"p={settings.p:7.2f}\t" if "p" in self.searched else ""
+            yield f"{sigma}log2c={math.log2(settings.C):7.2f}\t{p}{name}={number(trial.score)}"
+            if trial.at_limit:
+                yield "WARNING: maximum C reached."
+
+    def _table(self, trials: list[Trial]) -> Iterator[str]:
+        yield "".join(f"{name:>12}" for name in (*self.searched, "mean", "spread"))
+        for trial in trials:
+            values = (getattr(trial.settings, name) for name in self.searched)
+            yield "".join(f" {value:>11g}" for value in (*values, *trial.mean_and_spread))
+
+    def _verdict(self, best: Trial) -> Iterator[str]:
+        settings, metric = best.settings, self.metric
+        if "sigma" in self.searched:
+            yield f"Best sigma = {settings.sigma:g}"
+        chosen = f"Best nu = {settings.nu:g}" if settings.solver == 21 else f"Best C = {settings.C:g}"
+        if metric.regression:
+            chosen += f" Best p = {settings.p:g}"
+        name = self.metric_name.upper() if metric.regression else self.metric_name
+        yield f"{chosen}  CV {name} = {number(best.score)}{metric.unit}"
+
+    def _fields(self, trial: Trial) -> dict[str, Any]:
+        mean, spread = trial.mean_and_spread
+        values = {name: getattr(trial.settings, name) for name in self.searched}
+        return values | {"score": trial.score, "mean": mean, "spread": spread}
+
+    def _say(self, text: str) -> None:
+        if not self.job.as_json:
+            click.echo(text, err=self.job.model_path == "-")

@@ -1,0 +1,73 @@
+"""Features φ(x) whose inner products approximate the kernel exp(−‖x − y‖² / 2σ²)."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from pylinear import parallel
+from pylinear.arrays import Array, DType
+from pylinear.matrix import Dense, Matrix, Stored
+
+BLOCK_CELLS = 1 << 20  # of input or output, so that a block's temporaries stay in cache
+
+
+class Mapping(ABC):
+    name: str
+    sigma: float
+    seed: int
+    n_outputs: int
+
+    @abstractmethod
+    def arrays(self) -> dict[str, Array]:
+        """What `restore` needs."""
+
+    @abstractmethod
+    def _fill(self, X: Stored, out: Array) -> None:
+        """Write φ(X) for a block of rows, in the precision of `out`."""
+
+    def transform(self, X: Matrix, dtype: DType = np.float32) -> Array:
+        """φ(X). Sampling error dwarfs the rounding of float32."""
+        out = np.empty((X.shape[0], self.n_outputs), dtype)
+        parallel.each(lambda block: self._fill(block[1], out[block[0]]), self._blocks(X))
+        return out
+
+    def dot(self, X: Matrix, weights: Array) -> Array:
+        """φ(X) @ weights, without holding all of φ(X)."""
+        scores = np.empty((X.shape[0], weights.shape[1]))
+
+        def fill(block: tuple[slice, Stored]) -> None:
+            scores[block[0]] = Dense(self.transform(block[1])).dot(weights)
+
+        parallel.each(fill, self._blocks(X))
+        return scores
+
+    def _blocks(self, X: Matrix) -> list[tuple[slice, Stored]]:
+        assert isinstance(X, Stored), "the kernel ignores shifts, so none is ever applied"
+        n_rows = X.shape[0]
+        size = max(BLOCK_CELLS // max(self.n_outputs, X.n_entries // max(n_rows, 1)), 16)
+        spans = [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
+        return [(span, X.row_range(span.start, span.stop)) for span in spans]
+
+
+def restore(name: str, sigma: float, seed: int, n_inputs: int, arrays: dict[str, Array]) -> Mapping:
+    """The mapping whose `arrays` these are. They come from a file, so nothing is taken on trust."""
+    from pylinear.features.fourier import Fourier
+    from pylinear.features.hadamard import Hadamard
+    from pylinear.features.nystroem import Nystroem
+
+    if not 0 < sigma < np.inf or not all(np.isfinite(array).all() for array in arrays.values()):
+        raise ValueError("the mapping holds a number that is out of range")
+    if name in ("rff", "orf"):
+        return Fourier.restore(name, sigma, seed, n_inputs, arrays)
+    return {"sorf": Hadamard.restore, "nystroem": Nystroem.restore}[name](
+        sigma, seed, n_inputs, arrays
+    )
+
+
+def checked(arrays: dict[str, Array], key: str, dtype: type, *shape: int | None) -> Array:
+    """`arrays[key]`, if it has this type and shape; None stands for any length."""
+    array = arrays[key]
+    fits = all(wanted in (None, length) for wanted, length in zip(shape, array.shape, strict=False))
+    if array.dtype.newbyteorder("=") != dtype or array.ndim != len(shape) or not fits:
+        raise ValueError(f"the mapping's {key} has the wrong type or shape")
+    return np.asarray(array, dtype, order="C")

@@ -1,0 +1,52 @@
+"""What a solver may ask of the data."""
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Self
+
+from pylinear.arrays import Array, DType
+
+if TYPE_CHECKING:
+    from pylinear.matrix.stored import Sparse
+
+
+class Matrix(ABC):
+    """X, of shape (n_samples, n_features). Each column of W, V and R belongs to one target."""
+
+    shape: tuple[int, int]
+    n_entries: int  # what one pass reads
+
+    @abstractmethod
+    def dot(self, W: Array) -> Array:
+        """XW, in Fortran order."""
+
+    @abstractmethod
+    def transposed_dot(self, R: Array) -> Array:
+        """XᵀR"""
+
+    def weighted_normal_dot(self, R: Array, V: Array) -> Array:
+        """Xᵀ(R ∘ XV)"""
+        return self.transposed_dot(R * self.dot(V))
+
+    @abstractmethod
+    def grams(self, R: Array, dtype: DType) -> Array:
+        """Xᵀ diag(R[:, j]) X for each j, stacked, to at least the precision of `dtype`."""
+
+    @abstractmethod
+    def column_squares(self, R: Array) -> Array:
+        """(X ∘ X)ᵀR, the diagonals of `grams`."""
+
+    @abstractmethod
+    def row_squares(self) -> Array:
+        """‖xᵢ‖² for each row."""
+
+    @abstractmethod
+    def row_range(self, start: int, stop: int) -> Self:
+        """X[start:stop], sharing memory with X."""
+
+    @abstractmethod
+    def transposed(self) -> "tuple[Sparse, Array]":
+        """(S, offsets) such that row j of S, plus offsets[j], is column j of X."""
+
+    @abstractmethod
+    def with_bias(self, bias: float) -> "Matrix":
+        """X with a last column of `bias`, which takes no memory; X itself if `bias` is negative."""

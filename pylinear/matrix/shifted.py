@@ -1,0 +1,48 @@
+"""Sparse rows plus a constant row, without making them dense."""
+
+import numpy as np
+
+from pylinear.arrays import Array, DType
+from pylinear.matrix.base import Matrix
+from pylinear.matrix.stored import Sparse, Stored
+
+
+class Shifted(Matrix):
+    """S + 1·shiftᵀ"""
+
+    def __init__(self, stored: Stored, shift: Array) -> None:
+        self.stored, self.shift = stored, shift
+        self.shape, self.n_entries = stored.shape, stored.n_entries
+
+    def dot(self, W: Array) -> Array:
+        scores = self.stored.dot(W)
+        scores += self.shift @ W
+        return scores
+
+    def transposed_dot(self, R: Array) -> Array:
+        return self.stored.transposed_dot(R) + np.outer(self.shift, R.sum(axis=0))
+
+    def grams(self, R: Array, dtype: DType) -> Array:
+        # The terms can cancel, so float32 would not be enough.
+        means = self.stored.transposed_dot(R) + np.outer(self.shift, R.sum(axis=0) / 2)
+        cross = means.T[:, :, None] * self.shift
+        return np.asarray(self.stored.grams(R, np.float64) + cross + cross.transpose(0, 2, 1))
+
+    def column_squares(self, R: Array) -> Array:
+        shift = self.shift[:, None]
+        cross = shift * (2 * self.stored.transposed_dot(R) + shift * R.sum(axis=0))
+        return np.asarray(self.stored.column_squares(R) + cross)
+
+    def row_squares(self) -> Array:
+        cross = 2 * self.stored.dot(self.shift[:, None])[:, 0] + self.shift @ self.shift
+        return np.asarray(np.maximum(self.stored.row_squares() + cross, 0))
+
+    def row_range(self, start: int, stop: int) -> "Shifted":
+        return Shifted(self.stored.row_range(start, stop), self.shift)
+
+    def transposed(self) -> tuple[Sparse, Array]:
+        columns, offsets = self.stored.transposed()
+        return columns, offsets + self.shift
+
+    def with_bias(self, bias: float) -> "Shifted":
+        return self if bias < 0 else Shifted(self.stored.with_bias(bias), np.append(self.shift, 0))

@@ -1,0 +1,52 @@
+"""What may be asked of values that are spread over shards."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+Piece = TypeVar("Piece", covariant=True)
+Kept = TypeVar("Kept")
+Total = TypeVar("Total")
+
+
+class Spread(ABC, Generic[Piece]):
+    """One immutable piece per shard.
+
+    Each method calls `function(piece, *arguments)` where the piece lives. An argument that is
+    itself a Spread arrives as the same shard's piece. Functions must be pure, since a piece may be
+    made again after it was dropped or lost, and importable, since they may be sent to a worker.
+    """
+
+    @abstractmethod
+    def sum(self, function: Callable[..., Total], *arguments: Any) -> Total:
+        """The shards' results, added in order with `add`."""
+
+    @abstractmethod
+    def keep(
+        self, function: Callable[..., tuple[Kept, Total]], *arguments: Any
+    ) -> "tuple[Spread[Kept], Total]":
+        """The first of each shard's two results stays there, and the second is summed."""
+
+    @abstractmethod
+    def derive(self, function: Callable[..., Kept], *arguments: Any) -> "Spread[Kept]":
+        """Each shard's result; where shards take turns in memory, recomputed at each use."""
+
+    @abstractmethod
+    def cached(self) -> "Spread[Piece]":
+        """The same pieces, of which as many as there is room for are fetched only once."""
+
+    @abstractmethod
+    def regroup(self, function: Callable[..., Any], *arguments: Any) -> "Spread[Any]":
+        """`function(spread, *arguments)` on each process's own `Local` share of the shards."""
+
+    @property
+    def whole(self) -> Piece | None:
+        """The only piece, if there is just one and it is in this process's memory."""
+        return None
+
+
+def add(first: Any, second: Any) -> Any:
+    """Numbers and arrays add, lists join, and plain tuples add item by item."""
+    if type(first) is tuple:
+        return tuple(map(add, first, second))
+    return None if first is None else first + second

@@ -1,0 +1,244 @@
+"""Shards on the workers of a Dask cluster.
+
+Each worker holds a `Local` share, and every method of a Spread becomes one task per share. Tasks
+are pure and name their inputs, so when a worker dies Dask replays them elsewhere from the file.
+"""
+
+import logging
+import os
+import pickle
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import reduce
+from importlib.metadata import PackageNotFoundError, version
+from itertools import pairwise
+from operator import itemgetter
+from typing import Any, NamedTuple, TypeVar
+
+import dask.config
+import distributed
+import numpy as np
+
+from pylinear import __version__, memory, parallel
+from pylinear.errors import PylinearError
+from pylinear.places.base import Kept, Spread, Total, add
+from pylinear.places.local import Local
+
+Piece = TypeVar("Piece")
+
+CONNECT_SECONDS = 8
+DESERTED_SECONDS = 30  # for which a job waits on a cluster without workers
+SIGNATURE_BYTES = 1 << 12
+LOCAL_CONFIGURATION = {
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    "distributed.scheduler.work-stealing": False,
+    "distributed.worker.profile.enabled": False,
+    # Dask's default returns freed arrays to the system at once, only to fault them in again.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+}
+
+
+class Worker(NamedTuple):
+    address: str
+    n_threads: int
+
+
+class _Slot(NamedTuple):
+    """Stands in an argument list for the task's input of this number."""
+
+    number: int
+
+
+class OneEach(NamedTuple):
+    """An argument that differs from share to share."""
+
+    values: Sequence[Any]
+
+
+@contextmanager
+def connect(address: str, n_threads: int | None) -> Iterator["Cluster"]:
+    """Use the scheduler at `address`, or start N workers on loopback for `local:N`."""
+    with ExitStack() as stack:
+        stack.enter_context(warnings.catch_warnings())
+        warnings.filterwarnings("ignore", module="distributed")
+        logging.disable(logging.CRITICAL)  # failures reach the user as one line, from here
+        stack.callback(logging.disable, logging.NOTSET)
+        target: Any = address
+        if address.startswith("local:"):
+            target = stack.enter_context(_local_cluster(address))
+            n_threads = n_threads or max(parallel.usable_cores() // len(target.workers), 1)
+        try:
+            client = distributed.Client(target, timeout=CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError, TypeError, RuntimeError) as error:
+            raise PylinearError(f"can't reach a Dask scheduler at {address}: {error}") from None
+        stack.callback(client.close, timeout=2)
+        yield Cluster(client, n_threads)
+
+
+@contextmanager
+def _local_cluster(address: str) -> Iterator[Any]:
+    count = address.removeprefix("local:")
+    if not count.isdecimal() or not 0 < int(count) <= 4 * max(parallel.usable_cores(), 4):
+        raise PylinearError(f"--cluster {address}: N is the number of workers, about one per core")
+    with (
+        dask.config.set(LOCAL_CONFIGURATION),
+        distributed.LocalCluster(
+            n_workers=int(count),
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            memory_limit=0,
+            silence_logs=logging.CRITICAL + 1,
+        ) as cluster,
+    ):
+        yield cluster
+
+
+class Cluster:
+    def __init__(self, client: Any, n_threads: int | None) -> None:
+        self.client = client
+        try:
+            client.wait_for_workers(1, timeout=CONNECT_SECONDS)
+        except TimeoutError:
+            raise PylinearError("the Dask cluster has no workers; start some first") from None
+        cores = sorted(client.nthreads().items())
+        self.workers = [Worker(address, n_threads or count) for address, count in cores]
+        self._check_versions()
+
+    def one_each(self, values: Sequence[Any]) -> OneEach:
+        return OneEach(values)
+
+    def free_memory(self) -> float:
+        """What the poorest worker has, given its limit and the others on its machine."""
+        details = self.client.scheduler_info(n_workers=-1)["workers"]
+        hosts = [details[worker.address]["host"] for worker in self.workers]
+        limits = [0.7 * worker["memory_limit"] for worker in details.values() if worker["memory_limit"]]
+        free = self.gather(self._on_each(memory.available))
+        return float(min([*limits, *(f / hosts.count(h) for f, h in zip(free, hosts, strict=True))]))
+
+    def read(
+        self, path: str, reader: Callable[..., Any], *arguments: Any
+    ) -> tuple["Remote[Any]", list[Any]]:
+        """Keep the first result of `reader(path, span, *arguments)`, and return each second."""
+        path = os.path.realpath(path)
+        signature = _signature(path)
+        if signature is None or path.endswith((".gz", ".bz2", ".xz")):
+            raise PylinearError(
+                f"can't open input file {path} by ranges: --cluster needs a plain, unpacked file"
+            )
+        for worker, seen in zip(self.workers, self.gather(self._on_each(_signature, path)), strict=True):
+            if seen != signature:
+                raise PylinearError(
+                    f"worker {worker.address} cannot see this {path}; "
+                    "put the file at the same path on every machine"
+                )
+        count = len(self.workers)
+        spans = list(pairwise(signature[0] * part // count for part in range(count + 1)))
+        pairs = self.submit(reader, (path, OneEach(spans), *arguments))
+        return Remote(self, self._pick(0, pairs)), self.gather(self._pick(1, pairs))
+
+    def submit(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> list[Any]:
+        """One task per share. The call is pickled once, which also keeps Dask from searching it."""
+        varying = [a for a in arguments if isinstance(a, Remote | OneEach)]
+        slots = iter(range(len(varying)))
+        call = pickle.dumps(
+            (function, [_Slot(next(slots)) if isinstance(a, Remote | OneEach) else a for a in arguments])
+        )
+        return [
+            self._near(worker, _run, call, worker.n_threads, *(a.values[share] for a in varying))
+            for share, worker in enumerate(self.workers)
+        ]
+
+    def gather(self, futures: list[Any]) -> list[Any]:
+        last_seen = time.monotonic()
+        while True:
+            try:
+                for future in futures:
+                    future.exception(timeout=1)
+                return list(self.client.gather(futures))
+            except TimeoutError:
+                parallel.checkpoint()
+                if self.client.nthreads():
+                    last_seen = time.monotonic()
+                elif time.monotonic() > last_seen + DESERTED_SECONDS:
+                    raise PylinearError("every worker has left the Dask cluster") from None
+            except distributed.KilledWorker:
+                raise PylinearError(
+                    "workers keep dying on one shard; if they lack memory, lower --memory"
+                ) from None
+            except (distributed.CancelledError, OSError):
+                raise PylinearError("lost the connection to the Dask scheduler") from None
+
+    def _near(self, worker: Worker, function: Callable[..., Any], *arguments: Any) -> Any:
+        """If the worker is gone, Dask runs the task wherever its inputs have been rebuilt."""
+        return self.client.submit(
+            function, *arguments, workers=[worker.address], allow_other_workers=True, pure=False
+        )
+
+    def _on_each(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+        return [self._near(worker, function, *arguments) for worker in self.workers]
+
+    def _pick(self, item: int, pairs: list[Any]) -> list[Any]:
+        return [self._near(w, itemgetter(item), p) for w, p in zip(self.workers, pairs, strict=True)]
+
+    def _check_versions(self) -> None:
+        for package, ours in (("distributed", distributed.__version__), ("pylinear", __version__)):
+            # A function of the standard library runs even on a worker that lacks pylinear.
+            for worker, future in zip(self.workers, self._on_each(version, package), strict=True):
+                try:
+                    (theirs,) = self.gather([future])
+                except PackageNotFoundError:
+                    theirs = "no copy"
+                if theirs != ours:
+                    raise PylinearError(
+                        f"version mismatch: worker {worker.address} has {theirs} of {package}, "
+                        f"and this machine has {ours}; install the same everywhere"
+                    )
+
+
+class Remote(Spread[Piece]):
+    def __init__(self, cluster: Cluster, shares: list[Any]) -> None:
+        self.cluster, self.values = cluster, shares
+
+    def sum(self, function: Callable[..., Total], *arguments: Any) -> Total:
+        total: Total = reduce(add, self.cluster.gather(self._call("sum", function, *arguments)))
+        return total
+
+    def keep(
+        self, function: Callable[..., tuple[Kept, Total]], *arguments: Any
+    ) -> tuple["Remote[Kept]", Total]:
+        cluster, pairs = self.cluster, self._call("keep", function, *arguments)
+        kept: Remote[Kept] = Remote(cluster, cluster._pick(0, pairs))
+        return kept, reduce(add, cluster.gather(cluster._pick(1, pairs)))
+
+    def derive(self, function: Callable[..., Kept], *arguments: Any) -> "Remote[Kept]":
+        return Remote(self.cluster, self._call("derive", function, *arguments))
+
+    def cached(self) -> "Remote[Piece]":
+        return Remote(self.cluster, self._call("cached"))
+
+    def regroup(self, function: Callable[..., Any], *arguments: Any) -> "Remote[Any]":
+        return Remote(self.cluster, self._call("regroup", function, *arguments))
+
+    def _call(self, method: str, *arguments: Any) -> list[Any]:
+        return self.cluster.submit(getattr(Local, method), (self, *arguments))
+
+
+def _run(call: bytes, n_threads: int, *inputs: Any) -> Any:
+    function, arguments = pickle.loads(call)
+    with parallel.threads(n_threads), np.errstate(all="ignore"):
+        return function(*(inputs[a.number] if isinstance(a, _Slot) else a for a in arguments))
+
+
+def _signature(path: str) -> tuple[int, bytes] | None:
+    """Enough of a regular file to tell it from a stale copy: its size, and its two ends."""
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return None
+    with open(path, "rb") as file:
+        size, head = os.path.getsize(path), file.read(SIGNATURE_BYTES)
+        file.seek(max(size - SIGNATURE_BYTES, 0))
+        return size, head + file.read()

@@ -1,0 +1,68 @@
+"""How far a job has come, for whoever is listening.
+
+Work reports a fraction of its own share, and need not know what it is a part of.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar
+
+from pylinear import parallel
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+Listener = Callable[[str, float], None]  # a stage's name, and the fraction of it just completed
+
+
+class _Meter:
+    def __init__(self, listener: Listener, stage: str, share: float) -> None:
+        self.listener, self.stage, self.share = listener, stage, share
+        self.done = 0.0
+
+
+_meter: ContextVar[_Meter | None] = ContextVar("meter", default=None)
+
+
+@contextmanager
+def _using(meter: _Meter | None) -> Iterator[None]:
+    token = _meter.set(meter)
+    try:
+        yield
+        reach(1)
+    finally:
+        _meter.reset(token)
+
+
+@contextmanager
+def stage(name: str, listener: Listener | None) -> Iterator[None]:
+    with _using(_Meter(listener, name, 1) if listener else None):
+        reach(0)
+        yield
+
+
+@contextmanager
+def part(fraction: float) -> Iterator[None]:
+    """The enclosed work is this fraction of the current share."""
+    if meter := _meter.get():
+        fraction = min(fraction, 1 - meter.done)
+        meter.done += fraction
+    with _using(meter and _Meter(meter.listener, meter.stage, meter.share * fraction)):
+        yield
+
+
+def reach(fraction: float) -> None:
+    if (meter := _meter.get()) and fraction >= meter.done:
+        meter.listener(meter.stage, (fraction - meter.done) * meter.share)
+        meter.done = fraction
+
+
+def each(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """As `parallel.each`, with an equal part of the current share for every item."""
+
+    def tracked(item: Item) -> Result:
+        with part(1 / len(items)):
+            return function(item)
+
+    return parallel.each(tracked, items)

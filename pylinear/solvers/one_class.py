@@ -1,0 +1,92 @@
+"""The one-class SVM: ½‖w‖² − ν·l·ρ + Σ max(0, ρ − w·xᵢ).
+
+Its dual asks for the w = Σ αᵢxᵢ of least norm with 0 ≤ αᵢ ≤ 1 and Σαᵢ = ν·l. Rows that lie to one
+side of the origin have almost every αᵢ at a bound, and a few Frank-Wolfe steps then close the gap.
+Otherwise Newton's method goes on from there, with −ρ as a free bias.
+"""
+
+import numpy as np
+
+from pylinear import parallel
+from pylinear.arrays import Array
+from pylinear.matrix import Matrix
+from pylinear.objectives.losses import Separable
+from pylinear.objectives.objective import OVERFLOW, Objective, Penalty
+from pylinear.objectives.shards import Examples, Shards
+from pylinear.errors import PylinearError
+from pylinear.places import Local
+from pylinear.solvers import newton
+from pylinear.solvers.stopping import Goal, Solution
+
+FRANK_WOLFE_STEPS = 20
+
+
+def minimize(shards: Shards, losses: Separable, nu: float, tolerance: float) -> Solution:
+    """The last column of the shards is constant 1, and its weight comes back as −ρ."""
+    total, mean_row, squares = shards.X.sum(_totals, shards.examples)
+    mass = nu * total
+    if not np.isfinite(mass * squares):
+        raise PylinearError(OVERFLOW)
+    # Around the origin the optimum is 0, so no gap is small relative to it.
+    goal = Goal(tolerance, np.zeros(1), negligible=1e-3 * tolerance * nu * squares / total)
+    w, centres = nu * mean_row, None
+    w[-1] = 0
+    w[-1] = -(w.T @ w).item() / mass
+    X, examples = shards.X.whole, shards.examples.whole
+    if X is not None and examples is not None:
+        solution, alpha = _frank_wolfe(X, examples.row_weights, nu, goal)
+        if solution.converged.all():
+            return solution
+        w, centres = solution.weights, Local.of(alpha[:, None])
+    ridge = np.ones_like(w)
+    ridge[-1] = 0
+    spread = np.sqrt(squares / total) * np.linalg.norm(w[:-1]) or 1.0
+    objective = Objective(shards, losses.with_stiffness(np.array([10 / spread])), Penalty(ridge, mass))
+    solution = newton.minimize(objective.at(w, centres), goal)
+    if X is not None and examples is not None:
+        solution.weights[-1] = 0
+        scores = X.dot(solution.weights)[:, 0]
+        solution.weights[-1] = -_lowest(scores, examples.row_weights, mass)[1]
+    return solution
+
+
+def _totals(X: Matrix, examples: Examples) -> tuple[float, Array, float]:
+    weights = examples.row_weights
+    squares = weights @ np.maximum(X.row_squares() - 1, 0)
+    return weights.sum(), X.transposed_dot(weights[:, None]), squares
+
+
+def _frank_wolfe(X: Matrix, weights: Array, nu: float, goal: Goal) -> tuple[Solution, Array]:
+    def combine(alpha: Array) -> Array:
+        w = X.transposed_dot(alpha[:, None])
+        w[-1] = 0
+        return w
+
+    alpha, mass = nu * weights, nu * weights.sum()
+    w = combine(alpha)
+    for step in range(FRANK_WOLFE_STEPS + 1):
+        parallel.checkpoint()
+        scores = X.dot(w)[:, 0]
+        vertex, rho = _lowest(scores, weights, mass)
+        gap = np.array([max(scores @ (alpha - vertex), 0)])
+        value = gap - 0.5 * (w.T @ w).item()
+        converged = gap <= goal.allowed_gap(value)
+        if converged or step == FRANK_WOLFE_STEPS:
+            break
+        direction = combine(vertex) - w
+        length = gap[0] / max((direction.T @ direction).item(), gap[0])
+        alpha += length * (vertex - alpha)
+        w += length * direction
+    w[-1] = -rho
+    return Solution(w, value, gap, np.array([step]), converged), alpha
+
+
+def _lowest(scores: Array, weights: Array, mass: float) -> tuple[Array, float]:
+    """The α that puts `mass` on the lowest scores, and the best ρ: midway where there is a choice."""
+    order = np.flatnonzero(weights)
+    order = order[scores[order].argsort()]
+    filled = weights[order].cumsum()
+    alpha = np.zeros(len(scores))
+    alpha[order] = np.clip(mass - (filled - weights[order]), 0, weights[order])
+    around = np.searchsorted(filled[:-1], [mass * (1 - 1e-12), mass * (1 + 1e-12)])
+    return alpha, float(scores[order[around]].mean())

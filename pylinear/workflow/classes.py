@@ -1,0 +1,67 @@
+"""The classes of a data set: their order and their weights."""
+
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+
+from pylinear import memory
+from pylinear.arrays import Array
+from pylinear.errors import PylinearError, PylinearWarning
+from pylinear.objectives.shards import Examples
+from pylinear.problems import Task
+from pylinear.settings import Settings
+from pylinear.workflow.dataset import Dataset
+
+MAX_CLASSES = 50_000
+
+
+class Classes(NamedTuple):
+    labels: Array  # int64; by first appearance, except that 1 precedes −1 if they are the only two
+    weights: Array  # what multiplies C
+
+
+def find_classes(data: Dataset, settings: Settings) -> Classes:
+    """The classes among rows of positive weight; there are none unless the task is to classify."""
+    if settings.problem.task is not Task.CLASSIFICATION:
+        return Classes(np.zeros(0, np.int64), np.zeros(0))
+    shares = map(np.concatenate, zip(*data.examples.sum(_census), strict=True))
+    labels, firsts, sizes = _tabulate(*shares)
+    if not len(labels):
+        raise PylinearError("every training row of a fold has weight 0; use fewer folds")
+    if len(labels) > MAX_CLASSES:
+        raise PylinearError(
+            f"there are {len(labels)} classes, whose scores would need "
+            f"{memory.describe(8 * len(labels) * data.n_rows)} of memory; the limit is "
+            f"{MAX_CLASSES} classes. If the labels are quantities, use -s 11"
+        )
+    order = [1, 0] if labels.tolist() == [-1, 1] else firsts.argsort()
+    labels, sizes = labels[order].astype(np.int64), sizes[order]
+    if len(labels) == 1:
+        _warn(f"training data has only one class, so the model always predicts {labels[0]}")
+    weights = sizes.mean() / sizes if settings.balanced else np.ones(len(labels))
+    for label, weight in settings.class_weights:
+        if label not in labels:
+            _warn(f"class label {label} specified in weight is not found")
+        weights[labels == label] *= weight
+    return Classes(labels, weights)
+
+
+def _census(examples: Examples) -> list[tuple[Array, Array, Array]]:
+    rows = np.flatnonzero(weights := examples.row_weights)
+    ranks = examples.start + rows if examples.ranks is None else examples.ranks[rows]
+    return [_tabulate(examples.y[rows], ranks, weights[rows])]
+
+
+def _tabulate(y: Array, ranks: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """Each distinct label, ascending, with its least rank and its total weight."""
+    ordered = np.sort(y)
+    labels = ordered[np.diff(ordered, prepend=-np.inf) > 0]
+    classes = np.searchsorted(labels, y)
+    firsts = np.full(len(labels), np.iinfo(np.int64).max)
+    np.minimum.at(firsts, classes, ranks.astype(np.int64, copy=False))
+    return labels, firsts, np.bincount(classes, weights, len(labels))
+
+
+def _warn(message: str) -> None:
+    warnings.warn(PylinearWarning(message), stacklevel=1)

@@ -1,0 +1,180 @@
+"""Reading a training file into memory, into a cache on disk, or onto the workers of a cluster.
+
+Each process reads its part of the file once. The parts then agree on one set of columns.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from pylinear import memory, parallel, progress
+from pylinear.arrays import Array
+from pylinear.errors import PylinearError
+from pylinear.formats.libsvm import Labels, Table, read_tables
+from pylinear.matrix import Sparse, Stored
+from pylinear.objectives.shards import Examples
+from pylinear.places import Local
+from pylinear.problems import Task
+from pylinear.settings import Settings
+from pylinear.workflow.dataset import (
+    ENTRY_BYTES,
+    STORE_SHARE,
+    WHOLE_SHARE,
+    Dataset,
+    block_bytes,
+)
+from pylinear.workflow.preparation import cannot_stream
+
+if TYPE_CHECKING:
+    from pylinear.places.cluster import Cluster
+    from pylinear.places.store import Shelf
+
+READING_BYTES = 15  # the reader's peak, for each entry
+
+
+class Extent(NamedTuple):
+    """What some rows amount to; the extents of consecutive parts add up."""
+
+    n_rows: int
+    n_entries: int
+    feature_ids: Array
+    index_range: tuple[int, int]
+
+    def __add__(self, other: Extent) -> Extent:  # type: ignore[override]
+        ends = [end for e in (self, other) if e.index_range != (1, 0) for end in e.index_range]
+        ids = np.concatenate([self.feature_ids, other.feature_ids])
+        ids.sort(kind="stable")  # which merges two runs in one pass
+        return Extent(
+            self.n_rows + other.n_rows,
+            self.n_entries + other.n_entries,
+            ids[np.diff(ids, prepend=-1) > 0],
+            (min(ends, default=1), max(ends, default=0)),
+        )
+
+
+def load(path: str, settings: Settings) -> Dataset:
+    budget = settings.memory or memory.available()
+    if settings.problem.l1:
+        _refuse_if_too_long(path, settings, budget)
+    tables, extent = read_part(path, None, settings, budget)
+    examples = _examples(tables, 0)
+    return Dataset(_aligned(tables, extent.feature_ids), examples, *extent, budget)
+
+
+def load_onto(cluster: Cluster, path: str, settings: Settings) -> Dataset:
+    """Each worker reads the rows that start in its own range of bytes."""
+    budget = settings.memory or cluster.free_memory()
+    parts, extents = cluster.read(path, read_part, settings, budget)
+    extent = sum(extents[1:], extents[0])
+    if not extent.n_rows:
+        raise PylinearError(f"{path} has no rows: it is empty, or holds only comments")
+    starts = np.cumsum([0, *(part.n_rows for part in extents[:-1])]).tolist()
+    examples = parts.regroup(_examples, cluster.one_each(starts))
+    return Dataset(parts.regroup(_aligned, extent.feature_ids), examples, *extent, budget)
+
+
+def read_part(
+    path: str, span: tuple[int, int] | None, settings: Settings, budget: float
+) -> tuple[Local[Table], Extent]:
+    classes = settings.problem.task is Task.CLASSIFICATION
+    most = block_bytes(budget, parallel.thread_count()) / ENTRY_BYTES
+    tables = read_tables(
+        path,
+        Labels.WHOLE if classes else Labels.REAL,
+        most,
+        span,
+        first_entries=WHOLE_SHARE * budget / READING_BYTES,
+        progress=progress.reach,
+    )
+    head = [table for table in (next(tables, None), next(tables, None)) if table]
+    if len(head) < 2:
+        table = head[0] if head else _no_rows()
+        return Local.of(table), _extent(table)
+    if settings.problem.l1:
+        raise PylinearError(cannot_stream(settings, f"do not fit in {memory.describe(budget)}"))
+
+    from pylinear.places.store import Store
+
+    store = Store(STORE_SHARE * budget)
+    shelf, pieces, extent = store.shelf(), [], _extent(_no_rows())
+    for table in chain(_slices(head, most), tables):
+        pieces.append(shelf.write(table))
+        extent += _extent(table)
+    return Local(pieces, store), extent
+
+
+def _refuse_if_too_long(path: str, settings: Settings, budget: float) -> None:
+    """Spare the reading of a file that cannot fit: text is seldom over twice its parsed size."""
+    import os
+
+    if os.path.isfile(path) and os.path.getsize(path) > 2 * budget:
+        raise PylinearError(cannot_stream(settings, f"do not fit in {memory.describe(budget)}"))
+
+
+def _no_rows() -> Table:
+    X = Sparse(np.zeros(0), np.zeros(0, np.int32), np.zeros(1, np.int64), 0)
+    return Table(X, np.zeros(0), np.zeros(0, np.int64), (1, 0))
+
+
+def _extent(table: Table) -> Extent:
+    return Extent(table.X.shape[0], table.X.n_entries, table.feature_ids, table.index_range)
+
+
+def _slices(tables: list[Table], most: float) -> Iterator[Table]:
+    """Empties `tables`, so that each is freed once its slices have been used."""
+    while tables:
+        X, y, *columns = tables.pop(0)
+        assert y is not None
+        size = max(int(most * len(y) / (X.n_entries + len(y))), 1)
+        for start in range(0, len(y), size):
+            stop = min(start + size, len(y))
+            yield Table(X.row_range(start, stop), y[start:stop], *columns)  # type: ignore[arg-type]
+
+
+def _examples(tables: Local[Table], start: int) -> Local[Examples]:
+    starts = start + np.cumsum([0, *tables.sum(lambda table: [table.X.shape[0]])])
+    if tables.whole:
+        return Local.of(_examples_of(tables.pieces[0], start))
+    pieces = zip(tables.pieces, starts.tolist(), strict=False)
+    return Local([partial(_examples_of, *piece) for piece in pieces], tables.store)
+
+
+def _examples_of(fetch: Callable[[], Table], start: int) -> Examples:
+    y = fetch().y
+    assert y is not None
+    return Examples(y, start=start)
+
+
+def _aligned(tables: Local[Table], feature_ids: Array) -> Local[Stored]:
+    if not tables.store:
+        return Local.of(_in_columns(tables.pieces[0](), feature_ids))
+    align = partial(_aligned_on_disk, feature_ids, tables.store.shelf())
+    return Local(list(parallel.stream(align, tables.pieces, ahead=1)), tables.store)
+
+
+def _in_columns(table: Table, feature_ids: Array) -> Stored:
+    X = table.X
+    if len(table.feature_ids) == len(feature_ids):
+        return X
+    rows = X if isinstance(X, Sparse) else X.take(np.arange(X.shape[0]))
+    columns = np.searchsorted(feature_ids, table.feature_ids).astype(np.int32)
+    return Sparse(rows.values, columns[rows.indices], rows.starts, len(feature_ids))
+
+
+def _aligned_on_disk(
+    feature_ids: Array, shelf: Shelf, fetch: Callable[[], Table]
+) -> Callable[[], Any]:
+    """Writes again only what alignment changed."""
+    table = fetch()
+    X, width = _in_columns(table, feature_ids), len(feature_ids)
+    if X is table.X:
+        return lambda: fetch().X
+    if X.values is not table.X.values or not isinstance(X, Sparse):
+        return shelf.write(X)
+    rest = shelf.write((X.indices, X.starts))
+    return lambda: Sparse(fetch().X.values, *rest(), width)
