@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from plain_reader import non_zeros, plain_rows, rows_of
 
 from pylinear.errors import PylinearError
 from pylinear.formats import chunks
@@ -23,32 +24,6 @@ from pylinear.matrix import Dense, Sparse
 
 BOM = "\ufeff"
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
-
-
-def plain_rows(text):
-    rows = []
-    for line in re.split(r"\r\n|\r|\n", text):
-        words = re.sub(r":[ \t]+", ":", line.lstrip(BOM).partition("#")[0]).split()
-        if words:
-            pairs = [word.split(":") for word in words[1:] if not word.startswith("qid:")]
-            rows.append((float(words[0]), sorted((int(i), float(v)) for i, v in pairs)))
-    return rows
-
-
-def non_zeros(rows, keep=lambda index: True):
-    return [(label, [(i, v) for i, v in entries if v and keep(i)]) for label, entries in rows]
-
-
-def rows_of(X, y, feature_ids, *_):
-    if isinstance(X, Dense):
-        entries = [(np.flatnonzero(row), row[row != 0]) for row in X.values]
-    else:
-        entries = [(X.indices[a:b], X.values[a:b]) for a, b in pairwise(X.starts)]
-    assert X.shape == (len(y), len(feature_ids))
-    return [
-        (label, list(zip(feature_ids[columns].tolist(), values.tolist(), strict=True)))
-        for label, (columns, values) in zip(y.tolist(), entries, strict=True)
-    ]
 
 
 @pytest.fixture(scope="module")

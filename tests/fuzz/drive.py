@@ -2,7 +2,6 @@
 
 import io
 import random
-import re
 import sys
 import time
 import zipfile
@@ -11,6 +10,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+from plain_reader import non_zeros, plain_rows, rows_of
 
 from pylinear._loops import parsing
 from pylinear.errors import PylinearError
@@ -22,7 +22,7 @@ from pylinear.formats import chunks
 from pylinear.formats.libsvm import Labels, map_rows, read_row_weights, read_table, read_tables
 from pylinear.formats.models import load_model, write_model
 from pylinear.formats.numbers import format_rows
-from pylinear.matrix import Dense, Sparse
+from pylinear.matrix import Sparse
 from pylinear.model import Model
 from pylinear.parallel import threads
 
@@ -61,25 +61,6 @@ def some_rows(rng):
     return rng.choice(["\n", "\r\n", "\r"]).join(lines).encode()
 
 
-def plain_rows(text):
-    for line in text.splitlines():
-        words = re.sub(
-            rb"^(\xef\xbb\xbf)+|#.*|(?<!qid:)(?<=:)[ \t]+", b"", line, flags=re.S
-        ).split()
-        if words:
-            pairs = (word.split(b":") for word in words[1:] if not word.startswith(b"qid:"))
-            yield float(words[0]), sorted((int(i), float(v)) for i, v in pairs if float(v))
-
-
-def rows_of(X, y, feature_ids, *_):
-    if isinstance(X, Dense):
-        entries = [(np.flatnonzero(row), row[row != 0]) for row in X.values]
-    else:
-        entries = [(X.indices[a:b], X.values[a:b]) for a, b in pairwise(X.starts)]
-    for label, (columns, values) in zip(y, entries, strict=True):
-        yield label, list(zip(feature_ids[columns].tolist(), values, strict=True))
-
-
 def loops_with_no_room_to_spare(rng, path):
     """The reader's buffers have slack, in which an overrun would pass unseen."""
     path.write_bytes(text := mutate(rng, some_rows(rng)) + rng.choice([b"\n", b"\r"]))
@@ -95,17 +76,16 @@ def loops_with_no_room_to_spare(rng, path):
 def data(rng, path):
     path.write_bytes(text := mutate(rng, some_rows(rng)))
     table = read_table(str(path), rng.choice([Labels.WHOLE, Labels.REAL]))
-    expected = list(plain_rows(text))
-    assert list(rows_of(*table)) == expected
+    expected = non_zeros(plain_rows(text))
+    assert rows_of(*table) == expected
 
     spans = pairwise([0, rng.randint(0, len(text)), len(text)])
     tables = [part for span in spans for part in read_tables(str(path), Labels.REAL, 40, span)]
     assert [row for part in tables for row in rows_of(*part)] == expected
 
     known = table.feature_ids[::2]
-    parts = map_rows(str(path), known, lambda X, y: list(rows_of(X, y, known)), False)
-    expected = [(label, [(i, v) for i, v in row if i in known]) for label, row in expected]
-    assert [row for part in parts for row in part] == expected
+    parts = map_rows(str(path), known, lambda X, y: rows_of(X, y, known), False)
+    assert [row for part in parts for row in part] == non_zeros(expected, known.__contains__)
 
 
 def row_weights(rng, path):
@@ -189,15 +169,16 @@ def archive_with_sound_checksums(rng, path):
     use_model(path)
 
 
-TARGETS = [
-    loops_with_no_room_to_spare,
-    data,
-    row_weights,
-    printing,
-    text_model,
-    archive,
-    archive_with_sound_checksums,
-]
+# How often each is picked; the bare loops are quick, and matter most.
+TARGETS = {
+    loops_with_no_room_to_spare: 20,
+    data: 2,
+    row_weights: 1,
+    printing: 2,
+    text_model: 1,
+    archive: 1,
+    archive_with_sound_checksums: 2,
+}
 
 
 def main(folder, seconds, seed):
@@ -205,12 +186,11 @@ def main(folder, seconds, seed):
     rng, deadline = random.Random(seed), time.monotonic() + seconds
     tried, refused = Counter(), Counter()
     while time.monotonic() < deadline:
-        target = rng.choice(TARGETS)
+        (target,) = rng.choices(list(TARGETS), TARGETS.values())
         chunks.CHUNK_BYTES = rng.choice([7, 64, 300, 1 << 20])
         tried[target] += 1
         try:
-            with threads(rng.choice([1, 2])):
-                target(rng, folder / target.__name__)
+            target(rng, folder / target.__name__)
         except PylinearError as error:
             assert str(error).isprintable(), error
             refused[target] += 1
@@ -220,4 +200,5 @@ def main(folder, seconds, seed):
 
 if __name__ == "__main__":
     assert Path(parsing.__file__).is_relative_to(Path(sys.argv[1]).parent), "use run.py"
-    main(Path(sys.argv[1]), float(sys.argv[2]), int(sys.argv[3]))
+    with threads(2):
+        main(Path(sys.argv[1]), float(sys.argv[2]), int(sys.argv[3]))

@@ -43,7 +43,7 @@ def main():
         "LD_PRELOAD": runtime,
         "ASAN_OPTIONS": "detect_leaks=0",  # Python keeps much of its memory to the end
         "PYTHONMALLOC": "malloc",  # its own pools would hide an overrun
-        "PYTHONPATH": str(BUILD),
+        "PYTHONPATH": f"{BUILD}:{ROOT / 'tests' / 'formats'}",
     }
     driver = Path(__file__).with_name("drive.py")
     arguments = [str(BUILD / "cases"), str(options.seconds), str(options.seed)]
