@@ -9,6 +9,7 @@ from pylinear.errors import PylinearError
 
 UNITS = "KMGT"
 MIN_BUDGET = 16 << 20
+MAX_KEPT_BLOCK = 24 << 20
 # Limit and use of this process's container, under cgroup versions 2 and 1.
 CGROUP_FILES = (
     ("memory.max", "memory.stat", "anon"),
@@ -31,6 +32,14 @@ def available() -> float:
     if len(limits) == 1:
         limits.append(_half_of_physical())
     return max(min(limits), MIN_BUDGET)
+
+
+def keep_freed_blocks() -> None:
+    """Stop glibc from returning each freed array to the system, only to fault it in again.
+
+    It raises its thresholds for that to the largest block that it has seen freed (mallopt(3)).
+    """
+    bytes(MAX_KEPT_BLOCK)
 
 
 def parse_size(text: str) -> int:

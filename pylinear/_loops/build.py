@@ -5,9 +5,9 @@ import os
 from setuptools.command.build_ext import build_ext  # type: ignore[import-untyped, unused-ignore]
 from setuptools.errors import CCompilerError, ExecError, PlatformError
 
-# Some Pythons build extensions at -O2, which leaves most loops unvectorised. Nothing here reads
-# floating-point traps or errno, and promising so lets comparisons vectorise; no result changes.
-GCC_STYLE_FLAGS = ["-O3", "-g0", "-fno-trapping-math", "-fno-math-errno"]
+# Python's own flags (often -O2, always wrapping signed integers) leave most loops unvectorised.
+# Nothing here relies on signed overflow, floating-point traps or errno, so no result changes.
+GCC_STYLE_FLAGS = ["-O3", "-g0", "-fno-wrapv", "-fno-trapping-math", "-fno-math-errno"]
 
 NO_COMPILER = (
     "pylinear could not compile its loops. It needs a C compiler and Python's headers: "

@@ -7,10 +7,10 @@ is the maximum of a·r. Smoothing the loss and stepping on the dual are both a p
 
 import cython
 from cython.cimports.libc.math import INFINITY
-from cython.cimports.libc.stdint import int32_t, uint8_t, uint64_t
+from cython.cimports.libc.stdint import int32_t, uint8_t
+from cython.cimports.pylinear._loops.ascent import Ascent, Step
 from cython.cimports.pylinear._loops.cpu import prefetch
-from cython.cimports.pylinear._loops.rows import Rows
-from cython.cimports.pylinear._loops.sweep import look_ahead, shuffle
+from cython.cimports.pylinear._loops.rows import Row, column_at, value_at
 
 Index = cython.typedef(cython.Py_ssize_t)
 
@@ -171,20 +171,19 @@ class Joint:
 
 @cython.final
 @cython.cclass
-class JointDual:
+class JointDual(Ascent):
     """`duals` and `watched` have shape (n_samples, n_classes); a row steps on its watched classes."""
 
     joint: Joint
     squares: cython.const[cython.double][::1]
     duals: cython.double[:, ::1]
     watched: uint8_t[:, ::1]
-    active: int32_t[::1]
     chosen: int32_t[::1]
-    n_active = cython.declare(Index, visibility="readonly")
+    changes: cython.double[::1]
 
-    def __init__(self, joint, squares, duals, watched, active, chosen):
+    def __init__(self, joint, squares, duals, watched, chosen, changes):
         self.joint, self.squares, self.duals = joint, squares, duals
-        self.watched, self.active, self.chosen = watched, active, chosen
+        self.watched, self.chosen, self.changes = watched, chosen, changes
 
     @cython.cfunc
     @cython.nogil
@@ -213,59 +212,94 @@ class JointDual:
             n_watched += residuals[position] <= rising + firmness
         return rising - falling if n_watched > 1 else -1
 
-    def sweep(self, X: Rows, W: cython.double[:, ::1], firmness: cython.double, seed: uint64_t):
-        """Step once on each active row; W has one row per class. Returns as `Dual.sweep` does."""
-        position: Index
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def prefetch(self, far: Index, near: Index) -> cython.void:
+        m: Index
+        fetched: Index = -4
+        prefetch(cython.address(self.watched[far, 0]))
+        for m in range(self.joint.k if self.is_wide else 0):
+            if self.watched[near, m] and m >= fetched + 4:  # half a cache line on
+                fetched = m
+                prefetch(cython.address(self.duals[near, m]))
+                self.prefetch_weights(near, m)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def step(self, i: Index, firmness: cython.double) -> Step:
         c: Index
         m: Index
-        kept: Index = 0
-        rise: cython.double = 0
-        gap: cython.double = 0
-        largest: cython.double = 0
-        joint: Joint = self.joint
-        active: cython.pointer[int32_t] = cython.address(self.active[0])
-        with cython.nogil:
-            shuffle(active, self.n_active, seed)
-            for position in range(self.n_active):
-                coming: Index = look_ahead(X, active, position, self.n_active)
-                prefetch(cython.address(self.watched[coming, 0]))
-                i: int32_t = active[position]
-                size: Index = 0
-                own: Index = -1
-                for m in range(joint.k):
-                    self.chosen[size] = cython.cast(int32_t, m)
-                    size += self.watched[i, m]
-                least: cython.double = INFINITY
-                for c in range(size):
-                    m = self.chosen[c]
-                    own = c if m == joint.classes[i] else own
-                    joint.residuals[c] = (own == c) - X.dot(i, cython.address(W[m, 0]))
-                    least = min(least, joint.residuals[c])
-                pull: cython.double = self.watch(i, size, firmness)
-                active[kept] = i
-                kept += pull >= 0
-                if pull <= 0:
-                    continue
-                largest = max(largest, pull)
-                square: cython.double = self.squares[i]
-                # An empty row has a linear dual; any long step finds its maximum.
-                step: cython.double = 1 / square if square > TINY else joint.costs[i] / pull
-                for c in range(size):
-                    m = self.chosen[c]
-                    excess: cython.double = joint.residuals[c] - least
-                    gap += ((joint.costs[i] if c == own else 0) - self.duals[i, m]) * excess
-                    joint.pulled[c] = self.duals[i, m] + step * excess
-                joint.project(size, own, joint.costs[i])
-                for c in range(size):
-                    m = self.chosen[c]
-                    change: cython.double = joint.duals[c] - self.duals[i, m]
-                    if change != 0:
-                        rise += change * (joint.residuals[c] - 0.5 * square * change)
-                        self.duals[i, m] = joint.duals[c]
-                        self.watched[i, m] = True
-                        X.add(i, change, cython.address(W[m, 0]))
-        self.n_active = kept
-        return rise, gap, largest
+        size: Index = 0
+        own: Index = -1
+        k: Index = self.joint.k
+        cost: cython.double = self.joint.costs[i]
+        residuals: cython.p_double = cython.address(self.joint.residuals[0])
+        changes: cython.p_double = cython.address(self.changes[0])
+        for m in range(k):
+            self.chosen[size] = cython.cast(int32_t, m)
+            size += self.watched[i, m]
+        together: cython.bint = size > k // 7
+        if together:
+            self.X.dot_many(i, self.W, self.stride, changes)
+        least: cython.double = INFINITY
+        for c in range(size):
+            m = self.chosen[c]
+            own = c if m == self.joint.classes[i] else own
+            residuals[c] = (own == c) - (changes[m] if together else self.dot(i, m))
+            least = min(least, residuals[c])
+        pull: cython.double = self.watch(i, size, firmness)
+        step: Step = Step(0, 0, pull, pull >= 0)
+        if pull <= 0:
+            return step
+        square: cython.double = self.squares[i]
+        # An empty row has a linear dual; any long step finds its maximum.
+        length: cython.double = 1 / square if square > TINY else cost / pull
+        for c in range(size):
+            old: cython.double = self.duals[i, self.chosen[c]]
+            step.gap += ((cost if c == own else 0) - old) * (residuals[c] - least)
+            self.joint.pulled[c] = old + length * (residuals[c] - least)
+        together = self.joint.project(size, own, cost) > k // 5
+        for m in range(self.stride):
+            changes[m] = 0
+        for c in range(size):
+            m = self.chosen[c]
+            changes[m] = self.joint.duals[c] - self.duals[i, m]
+            if changes[m] != 0:
+                step.rise += changes[m] * (residuals[c] - 0.5 * square * changes[m])
+                self.duals[i, m], self.watched[i, m] = self.joint.duals[c], True
+                if not together:
+                    self.add(i, m, changes[m])
+        if together:
+            self.X.add_many(i, changes, self.stride, self.W)
+        return step
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def dot(self, i: Index, m: Index) -> cython.double:
+        row: Row = self.X.row(i)
+        p: Index
+        k: Index = self.stride
+        w: cython.p_double = self.W + m
+        total: cython.double = self.X.bias * w[self.X.n_stored * k] if self.X.bias else 0
+        for p in range(row.length):
+            total += value_at(cython.address(row), p) * w[column_at(cython.address(row), p) * k]
+        return total
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def add(self, i: Index, m: Index, scale: cython.double) -> cython.void:
+        row: Row = self.X.row(i)
+        p: Index
+        k: Index = self.stride
+        w: cython.p_double = self.W + m
+        for p in range(row.length):
+            w[column_at(cython.address(row), p) * k] += scale * value_at(cython.address(row), p)
+        if self.X.bias:
+            w[self.X.n_stored * k] += scale * self.X.bias
 
     def audit(self, scores: cython.const[cython.double][:, :], firmness: cython.double):
         """Choose the active rows and classes afresh; return the exact loss and duality gap."""

@@ -3,34 +3,29 @@
 
 import cython
 from cython.cimports.libc.math import INFINITY, fabs
-from cython.cimports.libc.stdint import int32_t, uint64_t
+from cython.cimports.libc.stdint import int32_t
+from cython.cimports.pylinear._loops.ascent import Ascent, Example, Step
 from cython.cimports.pylinear._loops.cpu import prefetch
-from cython.cimports.pylinear._loops.rows import Rows
-from cython.cimports.pylinear._loops.sweep import look_ahead, shuffle
 
 Index = cython.typedef(cython.Py_ssize_t)
 
 TINY = cython.declare(cython.const[cython.double], 1e-300)
 
-# One row of `table`: all that a step reads besides the features, within one cache line.
-Example = cython.struct(
-    aim=cython.double, cost=cython.double, square=cython.double, dual=cython.double
-)
 Box = cython.struct(low=cython.double, high=cython.double, softness=cython.double)
 
 
 @cython.final
 @cython.cclass
-class Dual:
+class Dual(Ascent):
+    """Each row of `table` is an `Example`."""
+
     table: cython.double[:, ::1]
-    active: int32_t[::1]
     band: cython.double
     regression: cython.bint
     squared: cython.bint
-    n_active = cython.declare(Index, visibility="readonly")
 
-    def __init__(self, table, active, band, regression, squared):
-        self.table, self.active = table, active
+    def __init__(self, table, band, regression, squared):
+        self.table = table
         self.band, self.regression, self.squared = band, regression, squared
 
     @cython.cfunc
@@ -80,46 +75,38 @@ class Dual:
         down: cython.double = -slope - (self.band if dual <= 0 else -self.band)
         return max(up if dual < box.high else -INFINITY, down if dual > box.low else -INFINITY)
 
-    def sweep(self, X: Rows, w: cython.double[::1], firmness: cython.double, seed: uint64_t):
-        """Step once on each active row, and retire those held by more than `firmness`.
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def prefetch(self, far: Index, near: Index) -> cython.void:
+        prefetch(self.example(far))
+        self.prefetch_weights(near, 0)
 
-        Returns the dual's rise, the duality gap as seen on the way, and the largest pull.
-        """
-        position: Index
-        kept: Index = 0
-        rise: cython.double = 0
-        gap: cython.double = 0
-        largest: cython.double = 0
-        active: cython.pointer[int32_t] = cython.address(self.active[0])
-        with cython.nogil:
-            shuffle(active, self.n_active, seed)
-            for position in range(self.n_active):
-                prefetch(self.example(look_ahead(X, active, position, self.n_active)))
-                i: int32_t = active[position]
-                example = self.example(i)
-                box: Box = self.box(example)
-                old: cython.double = example.dual
-                residual: cython.double = example.aim - X.dot(i, cython.address(w[0]))
-                pull: cython.double = self.pull(box, old, residual)
-                active[kept] = i
-                kept += pull >= -firmness
-                if pull <= 0:
-                    continue
-                pulled: cython.double = example.square * old + residual
-                free: cython.double = pulled - min(max(pulled, -self.band), self.band)
-                new: cython.double = free / max(example.square + box.softness, TINY)
-                new = min(max(new, box.low), box.high)
-                before: cython.double = self.gain(box, old, residual)
-                largest = max(largest, pull)
-                gap += self.loss(example, residual) - before
-                rise += self.gain(box, new, residual) - before
-                rise -= 0.5 * example.square * (new - old) * (new - old)
-                example.dual = new
-                X.add(i, new - old, cython.address(w[0]))
-        self.n_active = kept
-        return rise, gap, largest
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def step(self, i: Index, firmness: cython.double) -> Step:
+        example = self.example(i)
+        box: Box = self.box(example)
+        old: cython.double = example.dual
+        residual: cython.double = example.aim - self.X.dot(i, self.W)
+        pull: cython.double = self.pull(box, old, residual)
+        if pull <= 0:
+            return Step(0, 0, pull, pull >= -firmness)
+        pulled: cython.double = example.square * old + residual
+        free: cython.double = pulled - min(max(pulled, -self.band), self.band)
+        new: cython.double = min(
+            max(free / max(example.square + box.softness, TINY), box.low), box.high
+        )
+        example.dual = new
+        self.X.add(i, new - old, self.W)
+        before: cython.double = self.gain(box, old, residual)
+        after: cython.double = (
+            self.gain(box, new, residual) - 0.5 * example.square * (new - old) ** 2
+        )
+        return Step(after - before, self.loss(example, residual) - before, pull, True)
 
-    def audit(self, scores: cython.const[cython.double][::1], firmness: cython.double):
+    def audit(self, scores: cython.const[cython.double][:, :], firmness: cython.double):
         """Choose the active rows afresh; return the exact loss and duality gap."""
         i: Index
         loss: cython.double = 0
@@ -131,7 +118,7 @@ class Dual:
                 if example.cost == 0:
                     continue
                 box: Box = self.box(example)
-                residual: cython.double = example.aim - scores[i]
+                residual: cython.double = example.aim - scores[i, 0]
                 term: cython.double = self.loss(example, residual)
                 loss += term
                 gap += term - self.gain(box, example.dual, residual)

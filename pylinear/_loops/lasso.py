@@ -1,18 +1,24 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
-"""Coordinate descent on a quadratic plus Σ penaltiesⱼ·|wⱼ|.
-
-Each sweep visits `order` at random and returns the largest violation of optimality that it met.
-"""
+"""Coordinate descent on a quadratic plus Σ penaltiesⱼ·|wⱼ|. A sweep visits `order` at random."""
 
 import cython
 from cython.cimports.libc.math import fabs
-from cython.cimports.libc.stdint import int32_t, uint64_t
+from cython.cimports.libc.stdint import int32_t, int64_t, uint64_t
 from cython.cimports.pylinear._loops.rows import Row, Rows
-from cython.cimports.pylinear._loops.sweep import look_ahead, shuffle
+from cython.cimports.pylinear._loops.sweep import shuffle
 
 Index = cython.typedef(cython.Py_ssize_t)
 
 FLAT = cython.declare(cython.const[cython.double], 1e-12)  # the least curvature that is assumed
+
+Feature = cython.struct(
+    weight=cython.double,
+    gradient=cython.double,  # at the start
+    penalty=cython.double,
+    offset=cython.double,
+    diagonal=cython.double,
+    overlap=cython.double,  # Σ D times the stored entries
+)
 
 
 def sweep_gram(
@@ -24,7 +30,10 @@ def sweep_gram(
     order: int32_t[::1],
     seed: uint64_t,
 ):
-    """The quadratic's Hessian is `gram`, and its `gradient` is kept up to date."""
+    """The quadratic's Hessian is `gram`, and its `gradient` is kept up to date.
+
+    Returns the largest violation of optimality that was met.
+    """
     position: Index
     largest: cython.double = 0
     with cython.nogil:
@@ -39,71 +48,84 @@ def sweep_gram(
     return largest
 
 
-def measure_columns(
-    columns: Rows,
-    table: cython.double[:, ::1],
-    examples: cython.const[cython.double][:, ::1],
-    total_curvature: cython.double,
-    order: cython.const[int32_t][::1],
-):
-    """Fill in the two sums that `sweep_columns` needs in `table`."""
-    position: Index
-    p: Index
-    with cython.nogil:
-        for position in range(order.shape[0]):
-            j: Index = order[position]
-            column: Row = columns.row(j)
-            overlap: cython.double = 0
-            square: cython.double = 0
-            for p in range(column.length):
-                weighted: cython.double = column.doubles[p] * examples[column.indices[p], 0]
-                overlap += weighted
-                square += weighted * column.doubles[p]
-            offset: cython.double = table[j, 4]
-            table[j, 2] = max(square + offset * (2 * overlap + offset * total_curvature), FLAT)
-            table[j, 5] = overlap
-
-
-def sweep_columns(
-    columns: Rows,
-    table: cython.double[:, ::1],
-    examples: cython.double[:, ::1],
-    common: cython.double[::1],
-    order: int32_t[::1],
-    seed: uint64_t,
-):
+@cython.final
+@cython.cclass
+class Columns:
     """The Hessian is XᵀDX, where feature j is row j of `columns` plus a constant offset.
 
-    `table` holds, per feature: weight, gradient at the start, Hessian diagonal, penalty, offset,
-    and the sum of D times its stored entries. `examples` holds D, and D times the change of each
-    score through stored entries. `common` holds ΣD, the sum of those changes, and the change of
-    every score through offsets. `columns` is sparse, in float64.
+    `columns` is sparse, with float64 values and int32 indices. `table` has a row of `Feature` for
+    each of `features`, and `weighted` starts as zeros.
     """
-    position: Index
-    p: Index
-    largest: cython.double = 0
-    with cython.nogil:
-        shuffle(cython.address(order[0]), order.shape[0], seed)
-        for position in range(order.shape[0]):
-            look_ahead(columns, cython.address(order[0]), position, order.shape[0])
-            j: Index = order[position]
-            column: Row = columns.row(j)
-            weight: cython.double = table[j, 0]
-            offset: cython.double = table[j, 4]
-            gradient: cython.double = table[j, 1] + common[2] * table[j, 5]
-            gradient += offset * (common[1] + common[2] * common[0])
-            for p in range(column.length):
-                gradient += column.doubles[p] * examples[column.indices[p], 1]
-            largest = max(largest, _violation(weight, gradient, table[j, 3]))
-            table[j, 0] = _minimiser(weight, gradient, table[j, 2], table[j, 3])
-            change: cython.double = table[j, 0] - weight
-            if change != 0:
+
+    columns: Rows
+    features: cython.const[int64_t][::1]
+    table: cython.double[:, ::1]
+    curvature: cython.const[cython.double][::1]
+    weighted: cython.double[::1]  # D times each score's change through stored entries
+    total_curvature: cython.double
+    total_weighted: cython.double
+    common_change: cython.double  # of every score, through offsets
+
+    def __init__(self, columns, features, table, curvature, weighted, total_curvature):
+        self.columns, self.features, self.table = columns, features, table
+        self.curvature, self.weighted, self.total_curvature = curvature, weighted, total_curvature
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def feature(self, j: Index) -> cython.pointer[Feature]:
+        return cython.cast(cython.pointer[Feature], cython.address(self.table[j, 0]))
+
+    def measure(self, start: Index, stop: Index):
+        """Fill in these features' `diagonal` and `overlap`."""
+        j: Index
+        p: Index
+        with cython.nogil:
+            for j in range(start, stop):
+                column: Row = self.columns.row(self.features[j])
+                feature = self.feature(j)
+                overlap: cython.double = 0
+                square: cython.double = 0
                 for p in range(column.length):
-                    i: Index = column.indices[p]
-                    examples[i, 1] += change * column.doubles[p] * examples[i, 0]
-                common[1] += change * table[j, 5]
-                common[2] += change * offset
-    return largest
+                    weighted: cython.double = column.doubles[p] * self.curvature[column.indices[p]]
+                    overlap += weighted
+                    square += weighted * column.doubles[p]
+                square += feature.offset * (2 * overlap + feature.offset * self.total_curvature)
+                feature.diagonal, feature.overlap = max(square, FLAT), overlap
+
+    def sweep(self, order: int32_t[::1], seed: uint64_t):
+        """Returns Σ diagonal·change², which is at most twice the decrease."""
+        position: Index
+        p: Index
+        size: Index = order.shape[0]
+        energy: cython.double = 0
+        weighted: cython.p_double = cython.address(self.weighted[0])
+        curvature: cython.p_const_double = cython.address(self.curvature[0])
+        with cython.nogil:
+            shuffle(cython.address(order[0]), size, seed)
+            for position in range(size):
+                self.columns.prefetch_start(self.features[order[min(position + 6, size - 1)]])
+                self.columns.prefetch_entries(self.features[order[min(position + 2, size - 1)]])
+                j: Index = self.features[order[position]]
+                feature = self.feature(order[position])
+                total: cython.double = (
+                    self.total_weighted + self.common_change * self.total_curvature
+                )
+                gradient: cython.double = feature.gradient + self.columns.dot(j, weighted)
+                gradient += self.common_change * feature.overlap + feature.offset * total
+                old: cython.double = feature.weight
+                feature.weight = _minimiser(old, gradient, feature.diagonal, feature.penalty)
+                change: cython.double = feature.weight - old
+                if change != 0:
+                    column: Row = self.columns.row(j)
+                    for p in range(column.length):
+                        i: Index = column.indices[p]
+                        weighted[i] += change * column.doubles[p] * curvature[i]
+                    self.total_weighted += change * feature.overlap
+                    self.common_change += change * feature.offset
+                    energy += feature.diagonal * change * change
+        return energy
 
 
 @cython.cfunc

@@ -150,12 +150,12 @@ def _fill(
     if terms.logistic:
         _logistic(terms, target, size, labels, weights, scores, with_values)
     # Constant flags let the compiler build one branch-free loop for each case.
-    elif terms.regression and with_values:
+    elif with_values and terms.centred and terms.regression:
         _box(terms, target, size, labels, weights, centres, scores, True, True)
+    elif with_values and terms.centred:
+        _box(terms, target, size, labels, weights, centres, scores, False, True)
     elif terms.regression:
         _box(terms, target, size, labels, weights, centres, scores, True, False)
-    elif with_values:
-        _box(terms, target, size, labels, weights, centres, scores, False, True)
     else:
         _box(terms, target, size, labels, weights, centres, scores, False, False)
 
@@ -204,8 +204,9 @@ def _box(
     centres: cython.p_const_double,
     scores: cython.p_const_double,
     regression: cython.bint,
-    with_values: cython.bint,
+    smoothed: cython.bint,
 ) -> cython.void:
+    """Unless `smoothed`, the values are those of the squared hinge."""
     i: Index
     margin: cython.double = terms.margin
     cap: cython.double = terms.cap
@@ -225,7 +226,9 @@ def _box(
         curved = curved if free < high else 0.0
         terms.duals[i] = dual
         terms.curvature[i] = 0.0 if regression and fabs(pulled) < band else curved
-        if with_values:
+        if not smoothed:
+            terms.values[i] = 0.5 * (dual * residual - target.band * fabs(dual))
+        else:
             shift: cython.double = dual - centres[i]
             proximal: cython.double = 0.5 * shift * (shift / max(stiffness, TINY))
             terms.proximal[i] = proximal

@@ -2,7 +2,9 @@
 """Passes over the rows `start` to `stop` of a matrix X."""
 
 import cython
-from cython.cimports.libc.stdint import int32_t, int64_t
+from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t
+from cython.cimports.libc.string import memcpy
+from cython.cimports.pylinear._loops.cpu import dispatched, prefetch
 from cython.cimports.pylinear._loops.rows import Row, Rows, column_at, value_at
 
 Index = cython.typedef(cython.Py_ssize_t)
@@ -50,6 +52,63 @@ def add_by_target(
                     if multiplied:
                         scale *= X.dot(i, cython.address(V[j, 0]))
                     X.add(i, scale, cython.address(out[j, 0]))
+
+
+def add_by_target_roughly(
+    X: Rows,
+    R: cython.const[cython.double][:, :],
+    V: cython.const[cython.float][:, ::1],
+    out: cython.float[:, ::1],
+    scratch: cython.float[::1],
+    start: Index,
+    stop: Index,
+):
+    """out += (Xᵀ(R ∘ XVᵀ))ᵀ in float32. A row is expanded once, for all targets that use it.
+
+    The rows of V, `out` and `scratch` are padded with zeros to a multiple of 32.
+    """
+    i: Index
+    j: Index
+    x: cython.p_float = cython.address(scratch[0])
+    with cython.nogil:
+        for i in range(start, stop):
+            expanded: cython.bint = False
+            for j in range(R.shape[1]):
+                if R[i, j] == 0:
+                    continue
+                if not expanded:
+                    X.expand_float(i, 1, x)
+                    X.prefetch_entries(min(i + 1, stop - 1))
+                    expanded = True
+                v: cython.p_const_float = cython.address(V[j, 0])
+                _add_projection(x, V.shape[1], R[i, j], v, cython.address(out[j, 0]))
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _add_projection(
+    x: cython.p_const_float,
+    size: Index,
+    weight: cython.double,
+    v: cython.p_const_float,
+    out: cython.p_float,
+) -> dispatched:
+    """out += weight·(x·v)·x"""
+    sums = cython.declare(cython.float[32])
+    p: Index
+    lane: Index
+    for lane in range(32):
+        sums[lane] = 0
+    for p in range(size // 32):
+        for lane in range(32):
+            sums[lane] += x[32 * p + lane] * v[32 * p + lane]
+    total: cython.float = 0
+    for lane in range(8):
+        total += (sums[lane] + sums[lane + 8]) + (sums[lane + 16] + sums[lane + 24])
+    total = cython.cast(cython.float, total * weight)
+    for p in range(size):
+        out[p] += total * x[p]
 
 
 def add_together(
@@ -152,17 +211,26 @@ def expand(
         for r in range(chosen.shape[0]):
             if r + 1 < chosen.shape[0]:
                 X.prefetch_entries(chosen[r + 1])
-            row: Row = X.row(chosen[r])
-            scale: cython.double = scales[r]
-            target: cython.pointer[Real] = cython.address(out[r, 0])
-            if row.indices:
-                for p in range(X.n_stored):
-                    target[p] = 0
-            for p in range(row.length):
-                value: cython.double = value_at(cython.address(row), p)
-                target[column_at(cython.address(row), p)] = scale * value
-            if X.width > X.n_stored:
-                target[X.n_stored] = scale * X.bias
+            if Real is cython.float:
+                X.expand_float(chosen[r], scales[r], cython.address(out[r, 0]))
+            else:
+                for p in range(X.width):
+                    out[r, p] = 0
+                X.add(chosen[r], scales[r], cython.address(out[r, 0]))
+
+
+def copy_spans(
+    source: cython.const[uint8_t][::1],
+    firsts: cython.const[int64_t][::1],
+    bounds: cython.const[int64_t][::1],
+    out: uint8_t[::1],
+):
+    """out[bounds[r]:bounds[r + 1]] = as many bytes of `source`, from firsts[r]."""
+    r: Index
+    with cython.nogil:
+        for r in range(firsts.shape[0]):
+            size: Index = bounds[r + 1] - bounds[r]
+            memcpy(cython.address(out[bounds[r]]), cython.address(source[firsts[r]]), size)
 
 
 def count_columns(X: Rows, counts: int64_t[::1], start: Index, stop: Index):
@@ -189,7 +257,12 @@ def scatter_columns(
     p: Index
     with cython.nogil:
         for i in range(start, stop):
-            row: Row = X.row(i)
+            row: Row = X.row(min(i + 1, stop - 1))
+            for p in range(min(row.length, 256)):  # nearly every write would miss the cache
+                ahead: Index = cursors[column_at(cython.address(row), p)]
+                prefetch(cython.address(values[ahead]))
+                prefetch(cython.address(row_numbers[ahead]))
+            row = X.row(i)
             for p in range(row.length):
                 column: Index = column_at(cython.address(row), p)
                 cursor: Index = cursors[column]

@@ -1,11 +1,12 @@
 cimport cython
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint16_t
 
 
 cdef struct Row:
     const double *doubles
     const float *singles
     const int32_t *indices
+    const uint16_t *short_indices
     Py_ssize_t length
 
 
@@ -15,6 +16,7 @@ cdef class Rows:
     cdef const double *doubles
     cdef const float *singles
     cdef const int32_t *indices
+    cdef const uint16_t *short_indices
     cdef const int64_t *starts
     cdef Py_ssize_t n_stored
     cdef Py_ssize_t width
@@ -25,6 +27,7 @@ cdef class Rows:
     cdef void prefetch_entries(self, Py_ssize_t i) noexcept nogil
     cdef double dot(self, Py_ssize_t i, const double *w) noexcept nogil
     cdef void add(self, Py_ssize_t i, double scale, double *w) noexcept nogil
+    cdef void expand_float(self, Py_ssize_t i, double scale, float *out) noexcept nogil
     cdef void dot_many(self, Py_ssize_t i, const double *W, Py_ssize_t k, double *out) noexcept nogil
     cdef void add_many(self, Py_ssize_t i, const double *scales, Py_ssize_t k, double *W) noexcept nogil
 
@@ -34,4 +37,6 @@ cdef inline double value_at(const Row *row, Py_ssize_t position) noexcept nogil:
 
 
 cdef inline Py_ssize_t column_at(const Row *row, Py_ssize_t position) noexcept nogil:
+    if row.short_indices:
+        return row.short_indices[position]
     return row.indices[position] if row.indices else position

@@ -5,11 +5,12 @@ Values are float32 or float64, dense or sparse; the arithmetic is always float64
 """
 
 import cython
-from cython.cimports.libc.stdint import int32_t, int64_t
+from cython.cimports.libc.stdint import int32_t, int64_t, uint16_t
 from cython.cimports.pylinear._loops.cpu import dispatched, prefetch
 
 Index = cython.typedef(cython.Py_ssize_t)
 Real = cython.fused_type(cython.float, cython.double)
+Column = cython.fused_type(int32_t, uint16_t)
 
 LANES = cython.declare(cython.const[Index], 16)  # four AVX2 registers, to hide the adder's latency
 CACHE_LINE = cython.declare(cython.const[Index], 64)
@@ -35,11 +36,16 @@ class Rows:
         else:
             singles: cython.const[cython.float][::1] = values
             self.singles = cython.address(singles[0])
-        if indices is not None:
+        if indices is None:
+            return
+        start_view: cython.const[int64_t][::1] = starts
+        self.starts = cython.address(start_view[0])
+        if indices.itemsize == 4:
             index_view: cython.const[int32_t][::1] = indices
-            start_view: cython.const[int64_t][::1] = starts
             self.indices = cython.address(index_view[0])
-            self.starts = cython.address(start_view[0])
+        else:
+            short_view: cython.const[uint16_t][::1] = indices
+            self.short_indices = cython.address(short_view[0])
 
     @cython.cfunc
     @cython.nogil
@@ -49,6 +55,7 @@ class Rows:
         start: Index = self.starts[i] if self.starts else i * self.n_stored
         row.length = self.starts[i + 1] - start if self.starts else self.n_stored
         row.indices = self.indices + start if self.indices else cython.NULL
+        row.short_indices = self.short_indices + start if self.short_indices else cython.NULL
         row.doubles = self.doubles + start if self.doubles else cython.NULL
         row.singles = self.singles + start if self.singles else cython.NULL
         return row
@@ -72,6 +79,8 @@ class Rows:
             _prefetch_bytes(row.singles, 4 * length)
         if row.indices:
             _prefetch_bytes(row.indices, 4 * length)
+        elif row.short_indices:
+            _prefetch_bytes(row.short_indices, 2 * length)
 
     @cython.cfunc
     @cython.nogil
@@ -80,8 +89,12 @@ class Rows:
         """xᵢ·w"""
         row = self.row(i)
         total: cython.double = 0
-        if row.doubles:
+        if row.doubles and row.short_indices:
+            _dot(row.doubles, row.short_indices, row.length, w, cython.address(total))
+        elif row.doubles:
             _dot(row.doubles, row.indices, row.length, w, cython.address(total))
+        elif row.short_indices:
+            _dot(row.singles, row.short_indices, row.length, w, cython.address(total))
         else:
             _dot(row.singles, row.indices, row.length, w, cython.address(total))
         return total + self.bias * w[self.n_stored] if self.bias else total
@@ -92,12 +105,33 @@ class Rows:
     def add(self, i: Index, scale: cython.double, w: cython.p_double) -> cython.void:
         """w += scale·xᵢ"""
         row = self.row(i)
-        if row.doubles:
+        if row.doubles and row.short_indices:
+            _add(row.doubles, row.short_indices, row.length, scale, w)
+        elif row.doubles:
             _add(row.doubles, row.indices, row.length, scale, w)
+        elif row.short_indices:
+            _add(row.singles, row.short_indices, row.length, scale, w)
         else:
             _add(row.singles, row.indices, row.length, scale, w)
         if self.bias:
             w[self.n_stored] += scale * self.bias
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def expand_float(self, i: Index, scale: cython.double, out: cython.p_float) -> cython.void:
+        """out = scale·xᵢ, with its zeros."""
+        row = self.row(i)
+        if row.doubles and row.short_indices:
+            _expand(row.doubles, row.short_indices, row.length, scale, self.n_stored, out)
+        elif row.doubles:
+            _expand(row.doubles, row.indices, row.length, scale, self.n_stored, out)
+        elif row.short_indices:
+            _expand(row.singles, row.short_indices, row.length, scale, self.n_stored, out)
+        else:
+            _expand(row.singles, row.indices, row.length, scale, self.n_stored, out)
+        if self.width > self.n_stored:
+            out[self.n_stored] = cython.cast(cython.float, scale * self.bias)
 
     @cython.cfunc
     @cython.nogil
@@ -108,8 +142,12 @@ class Rows:
         """out = xᵢᵀW, for W of shape (width, k) in C order."""
         row = self.row(i)
         j: Index
-        if row.doubles:
+        if row.doubles and row.short_indices:
+            _dot_many(row.doubles, row.short_indices, row.length, W, k, out)
+        elif row.doubles:
             _dot_many(row.doubles, row.indices, row.length, W, k, out)
+        elif row.short_indices:
+            _dot_many(row.singles, row.short_indices, row.length, W, k, out)
         else:
             _dot_many(row.singles, row.indices, row.length, W, k, out)
         if self.bias:
@@ -125,8 +163,12 @@ class Rows:
         """W += xᵢ scalesᵀ, for W of shape (width, k) in C order."""
         row = self.row(i)
         j: Index
-        if row.doubles:
+        if row.doubles and row.short_indices:
+            _add_many(row.doubles, row.short_indices, row.length, scales, k, W)
+        elif row.doubles:
             _add_many(row.doubles, row.indices, row.length, scales, k, W)
+        elif row.short_indices:
+            _add_many(row.singles, row.short_indices, row.length, scales, k, W)
         else:
             _add_many(row.singles, row.indices, row.length, scales, k, W)
         if self.bias:
@@ -149,7 +191,7 @@ def _prefetch_bytes(start: cython.p_const_void, size: Index) -> cython.void:
 @cython.exceptval(check=False)
 def _dot(
     values: cython.pointer[cython.const[Real]],
-    indices: cython.pointer[cython.const[int32_t]],
+    indices: cython.pointer[cython.const[Column]],
     length: Index,
     w: cython.p_const_double,
     out: cython.p_double,
@@ -194,14 +236,19 @@ def _dot(
 @cython.exceptval(check=False)
 def _add(
     values: cython.pointer[cython.const[Real]],
-    indices: cython.pointer[cython.const[int32_t]],
+    indices: cython.pointer[cython.const[Column]],
     length: Index,
     scale: cython.double,
     w: cython.p_double,
 ) -> dispatched:
     p: Index
     if indices:
-        for p in range(length):
+        for _ in range(length // 4):
+            for p in range(4):
+                w[indices[p]] += scale * values[p]
+            values += 4
+            indices += 4
+        for p in range(length % 4):
             w[indices[p]] += scale * values[p]
     else:
         for p in range(length):
@@ -211,9 +258,31 @@ def _add(
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
+def _expand(
+    values: cython.pointer[cython.const[Real]],
+    indices: cython.pointer[cython.const[Column]],
+    length: Index,
+    scale: cython.double,
+    width: Index,
+    out: cython.p_float,
+) -> dispatched:
+    p: Index
+    if indices:
+        for p in range(width):
+            out[p] = 0
+        for p in range(length):
+            out[indices[p]] = cython.cast(cython.float, scale * values[p])
+    else:
+        for p in range(length):
+            out[p] = cython.cast(cython.float, scale * values[p])
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
 def _dot_many(
     values: cython.pointer[cython.const[Real]],
-    indices: cython.pointer[cython.const[int32_t]],
+    indices: cython.pointer[cython.const[Column]],
     length: Index,
     W: cython.p_const_double,
     k: Index,
@@ -239,7 +308,7 @@ def _dot_many(
 @cython.exceptval(check=False)
 def _dot_strip(
     values: cython.pointer[cython.const[Real]],
-    indices: cython.pointer[cython.const[int32_t]],
+    indices: cython.pointer[cython.const[Column]],
     length: Index,
     W: cython.p_const_double,
     k: Index,
@@ -266,7 +335,7 @@ def _dot_strip(
 @cython.exceptval(check=False)
 def _add_many(
     values: cython.pointer[cython.const[Real]],
-    indices: cython.pointer[cython.const[int32_t]],
+    indices: cython.pointer[cython.const[Column]],
     length: Index,
     scales: cython.p_const_double,
     k: Index,
@@ -291,21 +360,21 @@ def _add_many(
 @cython.exceptval(check=False)
 def _add_strip(
     values: cython.pointer[cython.const[Real]],
-    indices: cython.pointer[cython.const[int32_t]],
+    indices: cython.pointer[cython.const[Column]],
     length: Index,
     scales: cython.p_const_double,
     k: Index,
     W: cython.p_double,
     strip: Index,
 ) -> Index:
-    factors = cython.declare(cython.double[16])
+    sums = cython.declare(cython.double[16])
     p: Index
     lane: Index
-    for lane in range(strip):
-        factors[lane] = scales[lane]
     for p in range(length):
         value: cython.double = values[p]
         weights: cython.p_double = W + (indices[p] if indices else p) * k
+        for lane in range(strip):  # all loads before any store, or overlap could not be ruled out
+            sums[lane] = weights[lane] + value * scales[lane]
         for lane in range(strip):
-            weights[lane] += value * factors[lane]
+            weights[lane] = sums[lane]
     return strip

@@ -17,7 +17,7 @@ cdef inline Py_ssize_t look_ahead(
     Rows X, const int32_t *order, Py_ssize_t position, Py_ssize_t size
 ) noexcept nogil:
     """Prefetch the coming rows, in two stages; return a row whose state is worth prefetching."""
-    cdef Py_ssize_t far = order[min(position + 8, size - 1)]
+    cdef Py_ssize_t far = order[min(position + 10, size - 1)]
     X.prefetch_start(far)
-    X.prefetch_entries(order[min(position + 3, size - 1)])
+    X.prefetch_entries(order[min(position + 5, size - 1)])
     return far

@@ -20,7 +20,9 @@ from pylinear.errors import PylinearError, PylinearWarning
 
 
 @click.command("predict", cls=Command, context_settings=CONTEXT, options_metavar="[options]")
-@click.option("-b", "probabilities", type=int, metavar="0|1", help="Write probabilities (default 0).")
+@click.option(
+    "-b", "probabilities", type=int, metavar="0|1", help="Write probabilities (default 0)."
+)
 @click.option("-q", "quiet", is_flag=True, help="Print no result lines.")
 @threads_option
 @click.option("--scores", is_flag=True, help="Write each class's decision value.")
@@ -64,11 +66,15 @@ def command(
         if probabilities:
             require_probabilities(model)
         if scores and not len(model.labels) and model.solver != 21:
-            raise PylinearError("--scores has no effect in regression, whose predictions are scores")
+            raise PylinearError(
+                "--scores has no effect in regression, whose predictions are scores"
+            )
         if output_file is not None:
             inputs, failure = (test_file, model_file), "can't open output file"
             output = stack.enter_context(open_output(output_file, inputs=inputs, failure=failure))
-        columns = Columns.PROBABILITIES if probabilities else Columns.SCORES if scores else Columns.NONE
+        columns = (
+            Columns.PROBABILITIES if probabilities else Columns.SCORES if scores else Columns.NONE
+        )
         details = frozenset({"moments", "pairs", "scored"} if report else {"moments"})
         with stage("predicting", quiet or output_file == "-"):
             n_rows, tally = predict_file(

@@ -51,7 +51,11 @@ def report_lines(model: Model, tally: Tally) -> list[str]:
     if model.problem.task is Task.REGRESSION:
         return [f"Mean absolute error = {number(results['mae'])} (regression)"]
     rows = [
-        [row["label"], *(f"{row[k]:.4f}" for k in ("precision", "recall", "f1", "auc")), row["support"]]
+        [
+            row["label"],
+            *(f"{row[k]:.4f}" for k in ("precision", "recall", "f1", "auc")),
+            row["support"],
+        ]
         for row in results["classes"]
     ]
     labels = [row[0] for row in rows]

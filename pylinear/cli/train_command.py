@@ -119,7 +119,11 @@ def _record(model: Model) -> dict[str, Any]:
 
 def _summary(model: Model) -> str:
     record, mapping = model.training, model.mapping
-    lines = [f"{mapping.name}: {mapping.n_outputs} features, sigma = {mapping.sigma:g}"] if mapping else []
+    lines = (
+        [f"{mapping.name}: {mapping.n_outputs} features, sigma = {mapping.sigma:g}"]
+        if mapping
+        else []
+    )
     lines.append(f"optimization finished, #iter = {record['iterations']}")
     lines.append(f"Objective value = {record['objective']:f}")
     return "\n".join(lines)

@@ -91,7 +91,9 @@ def _grid(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict
             grid[name] = (*grid.get(name, ()), *map(float, values.split(",")))
         except (KeyError, ValueError):
             names = ", ".join(GRID_NAMES)
-            raise click.BadParameter(f"{text!r} is not like c=0.1,1,10; names are {names}") from None
+            raise click.BadParameter(
+                f"{text!r} is not like c=0.1,1,10; names are {names}"
+            ) from None
     return grid
 
 

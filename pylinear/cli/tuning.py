@@ -70,8 +70,13 @@ class Tuning:
                 lambda: cross_validate(data, self.settings, self.validation)
             )
         pooled, metric = sum(tallies, Tally()), self.metric
-        results = {"score": metric.measure(pooled), "fold_scores": list(map(metric.measure, tallies))}
-        self._say(f"Cross Validation {metric.title} = {number(metric.measure(pooled))}{metric.unit}")
+        results = {
+            "score": metric.measure(pooled),
+            "fold_scores": list(map(metric.measure, tallies)),
+        }
+        self._say(
+            f"Cross Validation {metric.title} = {number(metric.measure(pooled))}{metric.unit}"
+        )
         if metric.regression:
             results["squared_correlation"] = correlation = squared_correlation(pooled)
             self._say(f"Cross Validation Squared correlation coefficient = {number(correlation)}")
@@ -79,7 +84,9 @@ class Tuning:
 
     def _sweep(self, trials: list[Trial]) -> Iterator[str]:
         """LIBLINEAR's lines, led by σ where that varies too."""
-        name = {"accuracy": "rate", "mse": self.metric.title}.get(self.metric_name, self.metric_name)
+        name = {"accuracy": "rate", "mse": self.metric.title}.get(
+            self.metric_name, self.metric_name
+        )
         for trial in trials:
             settings = trial.settings
             sigma = f"sigma={settings.sigma:g}\t" if "sigma" in self.searched else ""
@@ -98,7 +105,9 @@ class Tuning:
         settings, metric = best.settings, self.metric
         if "sigma" in self.searched:
             yield f"Best sigma = {settings.sigma:g}"
-        chosen = f"Best nu = {settings.nu:g}" if settings.solver == 21 else f"Best C = {settings.C:g}"
+        chosen = (
+            f"Best nu = {settings.nu:g}" if settings.solver == 21 else f"Best C = {settings.C:g}"
+        )
         if metric.regression:
             chosen += f" Best p = {settings.p:g}"
         name = self.metric_name.upper() if metric.regression else self.metric_name

@@ -40,7 +40,7 @@ class Anchors:
             return rows, np.einsum("ij,ij->i", rows, rows)
         from scipy.sparse import csr_array
 
-        taken = X.take(everything)
+        taken = X.compressed()
         taken.values /= self.unit
         sparse = csr_array((taken.values, taken.indices, taken.starts), taken.shape)
         return sparse, taken.row_squares()  # type: ignore[return-value]

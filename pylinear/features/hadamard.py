@@ -46,9 +46,15 @@ class Hadamard(Waves):
     def _phases(self, X: Stored, dtype: DType) -> Array:
         count, size = self.n_outputs // 2, self.signs.shape[2]
         # Measured: a sign costs the transform as much as 5 products cost the sparse loop.
-        if X.n_entries * count < 5 * X.shape[0] * self.signs.size and X.n_entries < X.shape[0] * size / 64:
+        if (
+            X.n_entries * count < 5 * X.shape[0] * self.signs.size
+            and X.n_entries < X.shape[0] * size / 64
+        ):
             return self._explicit._phases(X, dtype)
-        phases, step = np.empty((X.shape[0], count), dtype), hadamard.WIDTH * (1 + (1 << 15) // size)
+        phases, step = (
+            np.empty((X.shape[0], count), dtype),
+            hadamard.WIDTH * (1 + (1 << 15) // size),
+        )
         for start in range(0, len(phases), step):
             rows = np.arange(start, min(start + step, len(phases)))
             block = X.dense_rows(rows, dtype, 1 / (self.sigma * size))

@@ -5,6 +5,7 @@ import numpy as np
 from pylinear.arrays import Array
 
 GROWTH = 1.125  # NumPy zeroes what it adds, so every spare element costs real memory
+NARROWING_STEP = 1 << 16
 
 
 class GrowingArray:
@@ -31,9 +32,20 @@ class GrowingArray:
     def append(self, values: Array) -> None:
         self.extend(len(values))[:] = values
 
-    def finish(self) -> Array:
-        """Hand the array over, and give back the space that it did not use."""
-        array = self._array
+    @property
+    def filled(self) -> Array:
+        """A view, to be dropped before the array next moves."""
+        return self._array[: self.length]
+
+    def finish(self, dtype: type[np.generic] | None = None) -> Array:
+        """Hand the array over, in a narrower `dtype` if given, and free the space left unused."""
+        array, length = self._array, self.length
         del self._array
-        array.resize(self.length, refcheck=False)
-        return array
+        ratio = array.itemsize // np.dtype(dtype or array.dtype).itemsize
+        if ratio > 1:
+            # In place, since a copy would be the peak of the whole job. Writing trails reading.
+            for start in range(0, length, NARROWING_STEP):
+                span = slice(start, min(start + NARROWING_STEP, length))
+                array.view(dtype)[span] = array[span].astype(dtype)
+        array.resize(-(-length // ratio), refcheck=False)
+        return array.view(dtype or array.dtype)[:length]

@@ -9,7 +9,7 @@ import numpy as np
 from pylinear._loops.numbering import expand_rows
 from pylinear.arrays import Array
 from pylinear.formats.columns import BLOCK_ENTRIES, Numbering
-from pylinear.formats.growing import GrowingArray
+from pylinear.formats.growing import NARROWING_STEP, GrowingArray
 from pylinear.formats.rows import Rows
 from pylinear.matrix import Dense, Sparse, Stored
 from pylinear.parallel import stream
@@ -86,26 +86,33 @@ class _Builder:
         return copy
 
     def finish(self) -> Table:
-        columns = self._codes.finish()
-        feature_ids = self._numbering.decode(columns, self._greatest)
+        feature_ids = self._numbering.decode(self._codes.filled, self._greatest)
         return Table(
-            self._matrix(columns, self._starts.finish(), len(feature_ids)),
+            self._matrix(self._starts.finish(), len(feature_ids)),
             self._labels.finish() if self._labels else None,
             feature_ids,
             (self._least, self._greatest) if self._greatest >= 0 else (1, 0),
         )
 
-    def _matrix(self, columns: Array, starts: Array, n_columns: int) -> Stored:
-        n_rows = len(starts) - 1
-        if n_columns == 0 or len(columns) < MIN_DENSITY * n_rows * n_columns:
-            return Sparse(self._values.finish(), columns, starts, n_columns)
-        self._values.extend(n_rows * n_columns - len(columns))
-        values = self._values.finish()
-        if len(values) > len(columns):
+    def _matrix(self, starts: Array, n_columns: int) -> Stored:
+        """In the narrowest types that hold every index and value exactly."""
+        n_rows, n_entries = len(starts) - 1, self._codes.length
+        dtype = np.float32 if _fits_float32(self._values.filled) else np.float64
+        if n_columns == 0 or n_entries < MIN_DENSITY * n_rows * n_columns:
+            columns = self._codes.finish(np.uint16 if n_columns <= 1 << 16 else np.int32)
+            return Sparse(self._values.finish(dtype), columns, starts, n_columns)
+        if len(self._values.extend(n_rows * n_columns - n_entries)):
             step = BLOCK_ENTRIES // n_columns + 1
             for stop in range(n_rows, 0, -step):
-                expand_rows(starts, columns, n_columns, max(stop - step, 0), stop, values)
-        return Dense(values.reshape(n_rows, n_columns))
+                span = max(stop - step, 0), stop
+                expand_rows(starts, self._codes.filled, n_columns, *span, self._values.filled)
+        return Dense(self._values.finish(dtype).reshape(n_rows, n_columns))
+
+
+def _fits_float32(values: Array) -> bool:
+    blocks = (values[i : i + NARROWING_STEP] for i in range(0, len(values), NARROWING_STEP))
+    with np.errstate(over="ignore"):
+        return all((block.astype(np.float32) == block).all() for block in blocks)
 
 
 def _size(rows: Rows) -> int:

@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Self
 
+import numpy as np
+
 from pylinear.arrays import Array, DType
 
 if TYPE_CHECKING:
@@ -23,8 +25,8 @@ class Matrix(ABC):
     def transposed_dot(self, R: Array) -> Array:
         """XᵀR"""
 
-    def weighted_normal_dot(self, R: Array, V: Array) -> Array:
-        """Xᵀ(R ∘ XV)"""
+    def weighted_normal_dot(self, R: Array, V: Array, dtype: DType = np.float64) -> Array:
+        """Xᵀ(R ∘ XV), to at least the precision of `dtype`."""
         return self.transposed_dot(R * self.dot(V))
 
     @abstractmethod
@@ -42,6 +44,10 @@ class Matrix(ABC):
     @abstractmethod
     def row_range(self, start: int, stop: int) -> Self:
         """X[start:stop], sharing memory with X."""
+
+    @abstractmethod
+    def take(self, rows: Array) -> "Matrix":
+        """A copy of X[rows]."""
 
     @abstractmethod
     def transposed(self) -> "tuple[Sparse, Array]":

@@ -40,6 +40,9 @@ class Shifted(Matrix):
     def row_range(self, start: int, stop: int) -> "Shifted":
         return Shifted(self.stored.row_range(start, stop), self.shift)
 
+    def take(self, rows: Array) -> "Shifted":
+        return Shifted(self.stored.take(rows), self.shift)
+
     def transposed(self) -> tuple[Sparse, Array]:
         columns, offsets = self.stored.transposed()
         return columns, offsets + self.shift

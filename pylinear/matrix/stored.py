@@ -1,6 +1,7 @@
 """Matrices whose rows are in memory, dense or sparse."""
 
 from abc import abstractmethod
+from collections.abc import Iterator
 from copy import copy
 from functools import cached_property, reduce
 from operator import iadd
@@ -13,10 +14,11 @@ from pylinear._loops import products
 from pylinear._loops.rows import Rows
 from pylinear.arrays import Array, DType
 from pylinear.matrix.base import Matrix
+from pylinear.matrix.layout import VECTOR_WIDTH, aligned_zeros, padded, padded_width
 
-VECTOR_WIDTH = 4  # float64 values in an AVX2 register
-PADDING_LIMIT = 1 << 17  # larger weights are not worth copying to pad them to whole registers
-BLAS_TARGETS = 24  # from here BLAS repays packing its operands, and beats the loops on dense rows
+# BLAS beats the loops on dense rows that have this many targets, or at most this many features.
+BLAS_TARGETS, BLAS_FEATURES = 24, 32
+BLAS_CALL_TIME = 60_000  # nanoseconds of Python around one Gram matrix
 BLOCK_CELLS = 1 << 20  # of a block of rows expanded for BLAS
 
 
@@ -30,8 +32,11 @@ class Stored(Matrix):
     def _compile(self) -> Rows: ...
 
     @abstractmethod
-    def take(self, rows: Array) -> "Sparse":
-        """A copy of X[rows] in float64, without the bias."""
+    def take(self, rows: Array) -> "Stored": ...
+
+    @abstractmethod
+    def compressed(self) -> "Sparse":
+        """A copy with float64 values and int32 indices, without the bias."""
 
     @abstractmethod
     def scaled(self, scale: Array, shift: Array) -> "Stored":
@@ -56,7 +61,7 @@ class Stored(Matrix):
 
     def dot(self, W: Array) -> Array:
         out = np.empty((self.shape[0], W.shape[1]), order="F")
-        W = _padded(W)
+        W = padded(W)
 
         def fill(start: int, stop: int) -> None:
             products.dot(self.rows, W, out, np.empty(W.shape[1]), start, stop)
@@ -67,20 +72,31 @@ class Stored(Matrix):
     def transposed_dot(self, R: Array) -> Array:
         return self._accumulate(R, None)
 
-    def weighted_normal_dot(self, R: Array, V: Array) -> Array:
-        return self._accumulate(R, V)
+    def weighted_normal_dot(self, R: Array, V: Array, dtype: DType = np.float64) -> Array:
+        n_rows, n_features = self.shape
+        # Measured: expanding a row pays if a third of it is stored, and it is not very short.
+        if dtype != np.float32 or self.n_entries < n_rows * max(n_features / 3, 48):
+            return self._accumulate(R, V)
+        shape, sizes = (R.shape[1], -(-n_features // 32) * 32), np.abs(V).max(axis=0)
+        vectors = aligned_zeros(shape, np.float32)
+        vectors[:, :n_features] = (V / np.where(sizes, sizes, 1)).T
+
+        def add(X: Rows, out: Array, start: int, stop: int) -> None:
+            sums, scratch = aligned_zeros(shape, np.float32), aligned_zeros(shape[1:], np.float32)
+            products.add_by_target_roughly(X, R, vectors, sums, scratch, start, stop)
+            out += sums
+
+        return self._sum(add, (), shape, R.shape[1])[:, :n_features].T * sizes
 
     def _accumulate(self, R: Array, V: Array | None) -> Array:
         n_features, n_targets = self.shape[1], R.shape[1]
-        sample = R[:: len(R) // 64 + 1]
-        targets_per_row = np.count_nonzero(sample) / max(len(sample), 1)
         # Measured: all targets at once cost about as much as 1 + n_targets / 6 single ones.
-        if targets_per_row <= 1 + n_targets / 6:
+        if _targets_per_row(R) <= 1 + n_targets / 6:
             by_target = None if V is None else np.ascontiguousarray(V.T)
             shape = (n_targets, n_features)
             return self._sum(products.add_by_target, (R, by_target), shape, n_targets).T
-        together = None if V is None else _padded(V)
-        width = _padded_width(n_features, n_targets)
+        together = None if V is None else padded(V)
+        width = padded_width(n_features, n_targets)
 
         def add(X: Rows, out: Array, start: int, stop: int) -> None:
             products.add_together(X, R, together, out, np.zeros(width), start, stop)
@@ -101,7 +117,9 @@ class Stored(Matrix):
     def grams(self, R: Array, dtype: DType) -> Array:
         n_features, n_targets = self.shape[1], R.shape[1]
         row_length = self.n_entries / max(self.shape[0], 1)
-        if outer_product_time(row_length) < blas_gram_time(n_features):
+        n_rows = len(R) * _targets_per_row(R)
+        saving = n_rows * (outer_product_time(row_length) - blas_gram_time(n_features))
+        if saving < BLAS_CALL_TIME * n_targets:
             shape = (n_targets, n_features, n_features)
             return self._sum(products.add_outer_products, (R,), shape, n_targets * row_length)
         grams = np.zeros((n_targets, n_features, n_features), dtype)
@@ -112,17 +130,23 @@ class Stored(Matrix):
     def _add_gram(self, weights: Array, gram: Array) -> None:
         """Blocks of rows scaled by √|weight| go through BLAS's symmetric product."""
         n_features = self.shape[1]
-        size = max(BLOCK_CELLS // n_features, n_features // 2)
+        most = max(BLOCK_CELLS // n_features, n_features // 2)
 
-        def block_gram(rows: Array) -> Array:
+        def block_gram(rows: Array) -> tuple[Array, bool]:
             block = self.dense_rows(rows, gram.dtype, np.sqrt(np.abs(weights[rows])))
-            return np.asarray(block.T @ block)
+            return block.T @ block, weights[rows[0]] > 0
 
-        for chosen, combine in ((weights > 0, np.add), (weights < 0, np.subtract)):
-            rows = np.flatnonzero(chosen)
-            blocks = (rows[start : start + size] for start in range(0, len(rows), size))
-            for part in parallel.stream(block_gram, blocks, ahead=1):
-                combine(gram, part, out=gram)
+        blocks = []
+        for rows in (np.flatnonzero(weights > 0), np.flatnonzero(weights < 0)):
+            count = -(-len(rows) // most)
+            # Equal blocks, as many for each thread.
+            blocks += (
+                np.array_split(rows, count + -count % min(count, parallel.thread_count()))
+                if count
+                else []
+            )
+        for part, adds in parallel.stream(block_gram, blocks, ahead=1):
+            (np.add if adds else np.subtract)(gram, part, out=gram)
 
     def dense_rows(self, rows: Array, dtype: DType, scale: Array | float = 1.0) -> Array:
         """X[rows] as a new array, with each row multiplied by its `scale`."""
@@ -147,7 +171,9 @@ class Stored(Matrix):
         cursors = starts[:-1] + counts.cumsum(axis=0) - counts
         values, indices = np.empty(self.n_entries), np.empty(self.n_entries, np.int32)
         parallel.each(
-            lambda p: products.scatter_columns(self.rows, cursors[p], values, indices, *parts[p][:2]),
+            lambda p: products.scatter_columns(
+                self.rows, cursors[p], values, indices, *parts[p][:2]
+            ),
             range(len(parts)),
         )
         offsets = np.zeros(self.shape[1])
@@ -163,7 +189,7 @@ class Stored(Matrix):
         """Run a loop that adds into an array of `shape`; each thread has an array of its own."""
 
         def part(start: int, stop: int) -> Array:
-            out = np.zeros(shape)
+            out = aligned_zeros(shape)
             loop(self.rows, *arguments, out, start, stop)
             return out
 
@@ -185,10 +211,15 @@ class Dense(Stored):
     def row_range(self, start: int, stop: int) -> Self:
         return type(self)(self.values[start:stop]).with_bias(self.bias)
 
-    def take(self, rows: Array) -> "Sparse":
-        block = self.values[rows].astype(np.float64)
+    def take(self, rows: Array) -> "Dense":
+        return Dense(self.values[rows]).with_bias(self.bias)
+
+    def compressed(self) -> "Sparse":
+        block = self.values.astype(np.float64)
         starts = np.concatenate([[0], np.count_nonzero(block, axis=1).cumsum()])
-        return Sparse(block[block != 0], block.nonzero()[1].astype(np.int32), starts, block.shape[1])
+        return Sparse(
+            block[block != 0], block.nonzero()[1].astype(np.int32), starts, block.shape[1]
+        )
 
     def scaled(self, scale: Array, shift: Array) -> "Dense":
         values = self.values * scale
@@ -196,23 +227,44 @@ class Dense(Stored):
         return Dense(values)
 
     def dot(self, W: Array) -> Array:
-        if W.shape[1] < BLAS_TARGETS:
+        if not self._suits_blas(W.shape[1]):
             return super().dot(W)
         out = np.empty((self.shape[0], W.shape[1]), order="F")
-        size = max(BLOCK_CELLS // max(self.shape[1], W.shape[1]) // 4, 64)
 
-        def fill(start: int) -> None:
-            block = self.values[start : start + size].astype(np.float64, copy=False)
-            np.matmul(W[: block.shape[1]].T, block.T, out=out[start : start + size].T)
-            if self.bias > 0:
-                out[start : start + size] += self.bias * W[-1]
+        def fill(start: int, stop: int) -> None:
+            for span, block in self._blocks(start, stop, W.shape[1]):
+                np.matmul(W[: block.shape[1]].T, block.T, out=out[span].T)
+                if self.bias > 0:
+                    out[span] += self.bias * W[-1]
 
-        parallel.each(fill, range(0, self.shape[0], size))
+        parallel.over_ranges(fill, len(out), self._work(W.shape[1]))
         return out
+
+    def transposed_dot(self, R: Array) -> Array:
+        if not self._suits_blas(R.shape[1]) or _targets_per_row(R) < R.shape[1] / 12:
+            return super().transposed_dot(R)
+
+        def add(_: Rows, out: Array, start: int, stop: int) -> None:
+            for span, block in self._blocks(start, stop, R.shape[1]):
+                out[:, : block.shape[1]] += R[span].T @ block
+            if self.bias > 0:
+                out[:, -1] = self.bias * R[start:stop].sum(axis=0)
+
+        return self._sum(add, (), (R.shape[1], self.shape[1]), R.shape[1]).T
+
+    def _suits_blas(self, n_targets: int) -> bool:
+        return n_targets >= BLAS_TARGETS or self.shape[1] <= BLAS_FEATURES
+
+    def _blocks(self, start: int, stop: int, n_targets: int) -> Iterator[tuple[slice, Array]]:
+        """Rows in float64, few enough to stay in cache."""
+        size = max(BLOCK_CELLS // 8 // (self.shape[1] + n_targets), 64)
+        for first in range(start, stop, size):
+            span = slice(first, min(first + size, stop))
+            yield span, self.values[span].astype(np.float64, copy=False)
 
 
 class Sparse(Stored):
-    """Compressed rows: int32 `indices`, ascending and distinct in each row; int64 `starts`."""
+    """Compressed rows: int32 or uint16 `indices`, ascending and distinct in each row; int64 `starts`."""
 
     def __init__(self, values: Array, indices: Array, starts: Array, n_columns: int) -> None:
         self.values, self.indices, self.starts = values, indices, starts
@@ -230,11 +282,16 @@ class Sparse(Stored):
         ).with_bias(self.bias)
 
     def take(self, rows: Array) -> "Sparse":
-        lengths = self.starts[rows + 1] - self.starts[rows]
-        starts = np.concatenate([[0], lengths.cumsum()])
-        entries = np.arange(starts[-1]) + np.repeat(self.starts[rows] - starts[:-1], lengths)
-        values, indices = self.values[entries].astype(np.float64), self.indices[entries]
-        return Sparse(values, indices.astype(np.int32), starts, self.n_stored_columns)
+        starts = np.concatenate([[0], (self.starts[rows + 1] - self.starts[rows]).cumsum()])
+        values, indices = (np.empty(starts[-1], part.dtype) for part in (self.values, self.indices))
+        for source, target in ((self.values, values), (self.indices, indices)):
+            spans = source.itemsize * self.starts[rows], source.itemsize * starts
+            products.copy_spans(source.view(np.uint8), *spans, target.view(np.uint8))
+        return Sparse(values, indices, starts, self.n_stored_columns).with_bias(self.bias)
+
+    def compressed(self) -> "Sparse":
+        values, indices = self.values.astype(np.float64), self.indices.astype(np.int32)
+        return Sparse(values, indices, self.starts, self.n_stored_columns)
 
     def __add__(self, other: "Sparse") -> "Sparse":
         """The rows of both, one after the other."""
@@ -260,17 +317,7 @@ def blas_gram_time(n_features: int) -> float:
     return 30 + n_features * (1 + n_features / 64)
 
 
-def _padded_width(n_features: int, n_targets: int) -> int:
-    if n_targets == 1 or n_features * n_targets > PADDING_LIMIT:
-        return n_targets
-    return -(-n_targets // VECTOR_WIDTH) * VECTOR_WIDTH
-
-
-def _padded(W: Array) -> Array:
-    """W in C order, with zero columns up to a whole number of vector registers."""
-    width = _padded_width(W.shape[0], W.shape[1])
-    if width == W.shape[1]:
-        return np.ascontiguousarray(W, np.float64)
-    padded = np.zeros((len(W), width))
-    padded[:, : W.shape[1]] = W
-    return padded
+def _targets_per_row(R: Array) -> float:
+    """About how many entries in a row of R are not 0."""
+    sample = R[:: len(R) // 256 + 1]
+    return np.count_nonzero(sample) / max(len(sample), 1)

@@ -57,7 +57,7 @@ class CrammerSinger(Losses):
 
         return self.sum_over_rows(loop, scores, 2)
 
-    def hessian_dot(self, X: Matrix, curvature: Array, V: Array) -> Array:
+    def hessian_dot(self, X: Matrix, curvature: Array, V: Array, dtype: DType) -> Array:
         weighted = curvature * X.dot(V)
         return X.transposed_dot(weighted - _shares(curvature) * weighted.sum(axis=1, keepdims=True))
 

@@ -48,12 +48,18 @@ class Losses(ABC):
     """The losses of a batch of independent targets, each with `width` columns of scores."""
 
     width = 1
+    piecewise = True  # quadratic in pieces, so that a curvature is either 0 or fixed
     smoothed: bool
     stiffness: Array  # (targets,)
     typical_cost: float
 
     def __len__(self) -> int:
         return len(self.stiffness)
+
+    @property
+    def units(self) -> Array:
+        """For each target, a factor that all its curvatures have in common."""
+        return self.stiffness
 
     def with_stiffness(self, stiffness: Array) -> Self:
         changed = copy(self)
@@ -73,7 +79,7 @@ class Losses(ABC):
         """Minus the first derivative in t of the loss at scores + t·changes, and the second."""
 
     @abstractmethod
-    def hessian_dot(self, X: Matrix, curvature: Array, V: Array) -> Array: ...
+    def hessian_dot(self, X: Matrix, curvature: Array, V: Array, dtype: DType) -> Array: ...
 
     @abstractmethod
     def hessians(self, X: Matrix, curvature: Array, dtype: DType) -> Array: ...
@@ -91,14 +97,21 @@ class Losses(ABC):
 class Separable(Losses):
     """One score per target. Rows with the target's label are its members, and aim above zero."""
 
-    def __init__(self, problem: Problem, targets: Array, stiffness: Array) -> None:
+    def __init__(self, problem: Problem, targets: Array) -> None:
         """Each row of `targets` holds a label, its members' cost, the others' cost and a band."""
-        self.problem, self.targets, self.stiffness = problem, targets, stiffness
+        self.problem, self.targets, self.stiffness = problem, targets, np.full(len(targets), 2.0)
         self.smoothed = problem.loss is Loss.HINGE
+        self.piecewise = problem.loss is not Loss.LOGISTIC
         self.typical_cost = float(targets[0, 2])
 
     def take(self, targets: Array) -> Self:
-        return type(self)(self.problem, self.targets[targets], self.stiffness[targets])
+        return type(self)(self.problem, self.targets[targets]).with_stiffness(
+            self.stiffness[targets]
+        )
+
+    @property
+    def units(self) -> Array:
+        return self.stiffness * np.maximum(self.targets[:, 1:3].max(axis=1), 1e-300)
 
     def aims_and_costs(self, examples: Examples) -> tuple[Array, Array]:
         """Each row's aim and cost for the first target."""
@@ -125,8 +138,8 @@ class Separable(Losses):
 
         return self.sum_over_rows(loop, scores, 2)
 
-    def hessian_dot(self, X: Matrix, curvature: Array, V: Array) -> Array:
-        return X.weighted_normal_dot(curvature, V)
+    def hessian_dot(self, X: Matrix, curvature: Array, V: Array, dtype: DType) -> Array:
+        return X.weighted_normal_dot(curvature, V, dtype)
 
     def hessians(self, X: Matrix, curvature: Array, dtype: DType) -> Array:
         return X.grams(curvature, dtype)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pylinear.arrays import Array
+from pylinear.arrays import Array, DType
 from pylinear.errors import PylinearError
 from pylinear.matrix import Matrix
 from pylinear.objectives.losses import Losses, Sums
@@ -24,19 +24,29 @@ OVERFLOW = (
 
 
 class Penalty(NamedTuple):
-    """½ Σ ridgeⱼ·wⱼ² + bias_slope·w[-1]. A ridge of 0 leaves a weight free."""
+    """½‖w[:n_ridged]‖² + bias_slope·w[-1]; the other weights are free."""
 
-    ridge: Array  # (n_weights, 1), of ones and zeros
+    n_weights: int
+    n_ridged: int
     bias_slope: float = 0.0
 
     def value(self, W: Array) -> Array:
-        linear = self.bias_slope * W[-1] if self.bias_slope else 0
-        return 0.5 * column_dots(self.ridge * W, W) + linear
+        return 0.5 * self.square(W) + self.bias_slope * W[-1:].sum(axis=0)
 
-    def gradient(self, W: Array) -> Array:
-        gradient = self.ridge * W
-        gradient[-1:] += self.bias_slope
-        return gradient
+    def square(self, V: Array) -> Array:
+        return column_dots(V[: self.n_ridged], V[: self.n_ridged])
+
+    def plus_hessian_dot(self, total: Array, V: Array) -> Array:
+        total[: self.n_ridged] += V[: self.n_ridged]
+        return total
+
+    def plus_gradient(self, total: Array, W: Array) -> Array:
+        total[-1:] += self.bias_slope
+        return self.plus_hessian_dot(total, W)
+
+    def slope(self, W: Array, V: Array) -> Array:
+        ridged = slice(self.n_ridged)
+        return column_dots(W[ridged], V[ridged]) + self.bias_slope * V[-1:].sum(axis=0)
 
 
 class Cache(NamedTuple):
@@ -55,7 +65,7 @@ class Objective(NamedTuple):
 
     @property
     def n_weights(self) -> int:
-        return len(self.penalty.ridge)
+        return self.penalty.n_weights
 
     def take(self, targets: Array) -> Objective:
         return self._replace(losses=self.losses.take(targets))
@@ -70,7 +80,7 @@ class Objective(NamedTuple):
     def point(self, W: Array, cache: Spread[Cache], totals: _Totals) -> Point:
         sums, pull = Sums(*totals[0]), totals[1]
         penalty = self.penalty.value(W)
-        gradient = self.penalty.gradient(W) - pull
+        gradient = self.penalty.plus_gradient(-pull, W)
         if not np.isfinite(sums.loss + penalty + column_dots(gradient, gradient)).all():
             raise PylinearError(OVERFLOW)
         value = penalty + (sums.true_loss if self.losses.smoothed else sums.loss)
@@ -102,10 +112,11 @@ class Point(NamedTuple):
             Sums._make(total[targets] for total in self.sums),
         )
 
-    def hessian_dot(self, V: Array, targets: Array) -> Array:
+    def hessian_dot(self, V: Array, targets: Array, dtype: DType) -> Array:
         """The Hessian of each of `targets` times its column of V."""
         shards, losses, penalty = self.objective
-        return penalty.ridge * V + shards.X.sum(_hessian_dot, self.cache, losses, V, targets)
+        product = shards.X.sum(_hessian_dot, self.cache, losses, V, targets, dtype)
+        return penalty.plus_hessian_dot(product, V)
 
     def loss_diagonal(self) -> Array:
         """The diagonal of the loss's Hessian, or a bound on it where columns are coupled."""
@@ -126,8 +137,8 @@ class Line:
         self.start, self.direction = start, direction
         shards, losses, penalty = start.objective
         self._changes, _ = shards.X.keep(_score_changes, losses, direction)
-        self._penalty_slope = column_dots(penalty.gradient(start.weights), direction)
-        self._penalty_curvature = column_dots(penalty.ridge * direction, direction)
+        self._penalty_slope = penalty.slope(start.weights, direction)
+        self._penalty_curvature = penalty.square(direction)
 
     def derivatives(self, steps: Array) -> tuple[Array, Array]:
         """Slope and curvature at each target's step; a step of NaN is not evaluated."""
@@ -148,7 +159,7 @@ class Line:
 
 
 def column_dots(A: Array, B: Array) -> Array:
-    return np.asarray(np.einsum("ij,ij->j", A, B))
+    return np.asarray(np.vecdot(A, B, axis=0))
 
 
 def stacked(W: Array, width: int) -> Array:
@@ -216,9 +227,13 @@ def _take(cache: Cache, targets: Array) -> tuple[Cache, None]:
     return Cache._make(None if part is None else columns(part, targets) for part in cache), None
 
 
-def _hessian_dot(X: Matrix, cache: Cache, losses: Losses, V: Array, targets: Array) -> Array:
+def _hessian_dot(
+    X: Matrix, cache: Cache, losses: Losses, V: Array, targets: Array, dtype: DType
+) -> Array:
     curvature = columns(cache.curvature, targets, losses.width)
-    return stacked(losses.hessian_dot(X, curvature, unstacked(V, losses.width)), losses.width)
+    return stacked(
+        losses.hessian_dot(X, curvature, unstacked(V, losses.width), dtype), losses.width
+    )
 
 
 def _diagonal(X: Matrix, cache: Cache, losses: Losses) -> Array:

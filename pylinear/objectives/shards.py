@@ -46,7 +46,29 @@ class Shards(NamedTuple):
     def row_length(self) -> float:
         return self.n_entries / self.n_rows
 
+    def thinned(self, factor: int) -> "Shards":
+        """About one row in `factor`, each counted that many times."""
+        X = self.X.derive(_thinned_rows, self.examples, factor).cached()
+        examples = self.examples.derive(_thinned_examples, factor)
+        n_rows, n_entries = self.n_rows // factor, self.n_entries // factor
+        return self._replace(X=X, examples=examples, n_rows=n_rows, n_entries=n_entries)
+
     def in_memory(self) -> tuple[Stored, Examples] | None:
         """The rows, if they can be visited one at a time in any order."""
         X, examples = self.X.whole, self.examples.whole
         return (X, examples) if isinstance(X, Stored) and examples is not None else None
+
+
+def _kept_rows(examples: Examples, factor: int) -> Array:
+    """A multiplicative hash of the row number, so as not to fall in step with a period in the file."""
+    numbers = np.arange(examples.start, examples.span.stop).astype(np.uint32)
+    return np.flatnonzero(numbers * np.uint32(2246822519) < 2**32 // factor)
+
+
+def _thinned_rows(X: Matrix, examples: Examples, factor: int) -> Matrix:
+    return X.take(_kept_rows(examples, factor))
+
+
+def _thinned_examples(examples: Examples, factor: int) -> Examples:
+    rows = _kept_rows(examples, factor)
+    return Examples(examples.y[rows], factor * examples.row_weights[rows], examples.start // factor)

@@ -116,9 +116,13 @@ class Cluster:
         """What the poorest worker has, given its limit and the others on its machine."""
         details = self.client.scheduler_info(n_workers=-1)["workers"]
         hosts = [details[worker.address]["host"] for worker in self.workers]
-        limits = [0.7 * worker["memory_limit"] for worker in details.values() if worker["memory_limit"]]
+        limits = [
+            0.7 * worker["memory_limit"] for worker in details.values() if worker["memory_limit"]
+        ]
         free = self.gather(self._on_each(memory.available))
-        return float(min([*limits, *(f / hosts.count(h) for f, h in zip(free, hosts, strict=True))]))
+        return float(
+            min([*limits, *(f / hosts.count(h) for f, h in zip(free, hosts, strict=True))])
+        )
 
     def read(
         self, path: str, reader: Callable[..., Any], *arguments: Any
@@ -130,7 +134,9 @@ class Cluster:
             raise PylinearError(
                 f"can't open input file {path} by ranges: --cluster needs a plain, unpacked file"
             )
-        for worker, seen in zip(self.workers, self.gather(self._on_each(_signature, path)), strict=True):
+        for worker, seen in zip(
+            self.workers, self.gather(self._on_each(_signature, path)), strict=True
+        ):
             if seen != signature:
                 raise PylinearError(
                     f"worker {worker.address} cannot see this {path}; "
@@ -146,7 +152,10 @@ class Cluster:
         varying = [a for a in arguments if isinstance(a, Remote | OneEach)]
         slots = iter(range(len(varying)))
         call = pickle.dumps(
-            (function, [_Slot(next(slots)) if isinstance(a, Remote | OneEach) else a for a in arguments])
+            (
+                function,
+                [_Slot(next(slots)) if isinstance(a, Remote | OneEach) else a for a in arguments],
+            )
         )
         return [
             self._near(worker, _run, call, worker.n_threads, *(a.values[share] for a in varying))
@@ -183,7 +192,9 @@ class Cluster:
         return [self._near(worker, function, *arguments) for worker in self.workers]
 
     def _pick(self, item: int, pairs: list[Any]) -> list[Any]:
-        return [self._near(w, itemgetter(item), p) for w, p in zip(self.workers, pairs, strict=True)]
+        return [
+            self._near(w, itemgetter(item), p) for w, p in zip(self.workers, pairs, strict=True)
+        ]
 
     def _check_versions(self) -> None:
         for package, ours in (("distributed", distributed.__version__), ("pylinear", __version__)):

@@ -62,7 +62,9 @@ class Local(Spread[Piece]):
         regrouped: Spread[Any] = function(self, *arguments)
         return regrouped
 
-    def _call(self, function: Callable[..., Total], arguments: tuple[Any, ...], shard: int) -> Total:
+    def _call(
+        self, function: Callable[..., Total], arguments: tuple[Any, ...], shard: int
+    ) -> Total:
         given = (each.pieces[shard]() if isinstance(each, Local) else each for each in arguments)
         return function(self.pieces[shard](), *given)
 

@@ -7,33 +7,29 @@ Stopping: an audit gives the exact duality gap. If the work allowed runs out fir
 go on from the weights and duals by another method.
 """
 
-import os
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
-from pylinear import parallel
+from pylinear import parallel, progress
+from pylinear._loops.ascent import Ascent
 from pylinear._loops.dual import Dual
+from pylinear._loops.logistic_dual import LogisticDual
 from pylinear.arrays import Array
 from pylinear.matrix import Stored
+from pylinear.matrix.layout import VECTOR_WIDTH, padded_zeros
 from pylinear.objectives.losses import Losses, Separable
-from pylinear.objectives.objective import column_dots, stacked
+from pylinear.objectives.objective import stacked
 from pylinear.objectives.shards import Examples
 from pylinear.problems import Task
 from pylinear.solvers.stopping import Goal, Solution
 
 # The gap seen during a sweep lags behind the true one by about this factor.
-LAG = float(os.environ.get("LAG", 3))
-FIRM = float(os.environ.get("FIRM", 0.5))
+LAG = 3
+FIRM = 0.5  # a row is left out if held by more than this share of the last sweep's largest pull
+PROBE_PASSES = 2.5
+AUDIT_PASSES = 8  # of sweeping, before the rows left out are first looked at again
 SWEEP_OVERHEAD = 200  # rows' worth of time that any sweep takes
-TRACE = os.environ.get("TRACE")
-
-
-class Sweeper(Protocol):
-    @property
-    def n_active(self) -> int: ...
-    def sweep(self, X: object, w: Array, firmness: float, seed: int) -> tuple[float, ...]: ...
-    def audit(self, scores: Array, firmness: float) -> tuple[float, float]: ...
 
 
 class Rows(NamedTuple):
@@ -49,67 +45,77 @@ def maximize(
     rows: Rows, losses: Losses, goal: Goal, max_passes: float, start: Array | None = None
 ) -> tuple[Solution, Array]:
     """Return the solution and its duals; `start` holds feasible duals to begin from."""
-    X, n_rows, width = rows.X, len(rows.squares), losses.width
-    sweeper, duals = _sweeper(rows, losses)
-    W = np.zeros((X.shape[1], width), order="F")
-    squeeze = (lambda A: A[:, 0]) if width == 1 else (lambda A: A)
+    X, n_rows = rows.X, len(rows.squares)
+    ascent, duals = _ascent(rows, losses)
+    padded = padded_zeros(X.shape[1], losses.width)
+    W = padded[:, : losses.width]
+    ascent.bind(X.rows, padded, *np.empty((2, n_rows), np.int32), np.empty(n_rows, np.float32))
 
-    def audit(scores: Array, firmness: float) -> tuple[Array, float]:
-        loss, gap = sweeper.audit(squeeze(scores), firmness)
-        return loss + 0.5 * column_dots(W, W).sum(keepdims=True), gap
+    def audit(scores: Array, firmness: float = np.inf) -> tuple[Array, float]:
+        loss, gap = ascent.audit(scores, firmness)
+        return np.array([loss + 0.5 * np.vdot(padded, padded)]), gap
 
-    scores = np.zeros((n_rows, width))
+    scores = np.zeros(duals.shape)
     if start is not None:
-        # The dual objective is a parabola along the ray to `start`; begin at its top.
-        duals[...], W[...] = start, X.transposed_dot(start)
-        scores = X.dot(W)
-        at_one = np.subtract(*audit(scores, np.inf))[0]
-        duals *= 0.5
-        W *= 0.5
-        at_half = np.subtract(*audit(0.5 * scores, np.inf))[0]
-        slope, bend = 4 * at_half - at_one, 4 * at_half - 2 * at_one
+        # Along the ray to `start` the dual objective is about a parabola; begin at its top.
+        image = X.transposed_dot(start)
+        scores = X.dot(image)
+        heights = []
+        for length in (0.5, 1.0):
+            duals[...], W[...] = length * start, length * image
+            heights.append(np.subtract(*audit(length * scores))[0])
+        slope, bend = 4 * heights[0] - heights[1], 4 * heights[0] - 2 * heights[1]
         length = np.clip(slope / (2 * bend), 0, 1) if bend > 0 else 1.0
-        duals[...] = length * start
-        W *= 2 * length
-        scores *= length
-    value, gap = audit(scores, np.inf)
-    bound, firmness, sweeps, work = value - gap, np.inf, 0, 0
+        duals[...], W[...], scores = length * start, length * image, length * scores
+    value, gap = audit(scores)
+    bound, firmness, lag, sweeps, work = value - gap, np.inf, LAG, 0, 0
     while not (converged := gap <= goal.allowed_gap(value)) and work < max_passes * n_rows:
         # Sweep the active rows until they seem solved, or the rest have long gone unseen.
-        audit_at, last_gap = work + max(work, 6 * n_rows), gap
-        while sweeper.n_active and work < audit_at:
+        audit_at, seen_gap = (
+            min(work + max(work // 2, AUDIT_PASSES * n_rows), max_passes * n_rows),
+            0.0,
+        )
+        while ascent.n_active and work < audit_at:
             parallel.checkpoint()
-            work += sweeper.n_active + SWEEP_OVERHEAD
+            work += ascent.n_active + SWEEP_OVERHEAD
             sweeps += 1
-            seed = (rows.seed * 1_000_003 + sweeps) % 2**64
-            rise, seen_gap, pull = sweeper.sweep(X.rows, squeeze(W).T, firmness, seed)
+            rise, seen_gap, pull = ascent.sweep(firmness, (rows.seed * 1_000_003 + sweeps) % 2**64)
             bound, firmness = bound + rise, FIRM * pull
-            if TRACE: print("  ", sweeps, sweeper.n_active, f"bound {bound[0]:.8g} seen {seen_gap:.3g} pull {pull:.2g}")
-            if seen_gap <= min(LAG * goal.allowed_gap(bound)[0], last_gap / 2):
+            if seen_gap <= lag * goal.allowed_gap(bound)[0]:
                 break
         value, gap = audit(X.dot(W), firmness)
-        work += n_rows // 2 + SWEEP_OVERHEAD
-        if TRACE: print("audit", value, gap, work / n_rows)
+        lag, work = (
+            min(max(0.9 * seen_gap / (gap or 1), 0.3), 2 * LAG),
+            work + n_rows // 2 + SWEEP_OVERHEAD,
+        )
+        progress.reach(goal.fraction_reached(value, np.array([gap])))
     counts = np.array([sweeps])
-    return Solution(stacked(W, width), value, np.array([gap]), counts, converged), duals
+    return Solution(stacked(W, losses.width), value, np.array([gap]), counts, converged), duals
 
 
-def _sweeper(rows: Rows, losses: Losses) -> tuple[Sweeper, Array]:
+def support_share(rows: Rows, losses: Losses) -> float:
+    """The share of duals that are not 0 after a few passes."""
+    with progress.part(0):
+        _, duals = maximize(rows, losses, Goal(0, np.zeros(1)), PROBE_PASSES)
+    return float(np.count_nonzero(duals) / duals.size)
+
+
+def _ascent(rows: Rows, losses: Losses) -> tuple[Ascent, Array]:
     """The compiled state for this loss, and a view of its duals, (n_samples, width)."""
     n_rows = len(rows.squares)
-    active = np.empty(n_rows, np.int32)
     if isinstance(losses, Separable):
         aims, costs = losses.aims_and_costs(rows.examples)
         table = np.column_stack([aims, costs, rows.squares, np.zeros(n_rows)])
+        if not losses.piecewise:
+            return LogisticDual(table), table[:, 3:]
         regression = losses.problem.task is Task.REGRESSION
-        band = losses.targets[0, 3]
-        return Dual(table, active, band, regression, squared=not losses.smoothed), table[:, 3:]
+        return Dual(table, losses.targets[0, 3], regression, not losses.smoothed), table[:, 3:]
 
     from pylinear._loops.crammer_singer import JointDual
     from pylinear.objectives.crammer_singer import CrammerSinger
 
     assert isinstance(losses, CrammerSinger)
-    joint = losses.compiled(*losses.classes_and_costs(rows.examples))
-    duals = np.zeros((n_rows, losses.width))
-    watched, chosen = np.ones(duals.shape, np.uint8), np.empty(losses.width, np.int32)
-    return JointDual(joint, rows.squares, duals, watched, active, chosen), duals
+    joint, k = losses.compiled(*losses.classes_and_costs(rows.examples)), losses.width
+    duals, watched = np.zeros((n_rows, k)), np.ones((n_rows, k), np.uint8)
+    scratch = np.empty(k, np.int32), np.empty(k + VECTOR_WIDTH)
+    return JointDual(joint, rows.squares, duals, watched, *scratch), duals

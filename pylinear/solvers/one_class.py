@@ -38,10 +38,10 @@ def minimize(shards: Shards, losses: Separable, nu: float, tolerance: float) -> 
         if solution.converged.all():
             return solution
         w, centres = solution.weights, Local.of(alpha[:, None])
-    ridge = np.ones_like(w)
-    ridge[-1] = 0
     spread = np.sqrt(squares / total) * np.linalg.norm(w[:-1]) or 1.0
-    objective = Objective(shards, losses.with_stiffness(np.array([10 / spread])), Penalty(ridge, mass))
+    objective = Objective(
+        shards, losses.with_stiffness(np.array([10 / spread])), Penalty(len(w), len(w) - 1, mass)
+    )
     solution = newton.minimize(objective.at(w, centres), goal)
     if X is not None and examples is not None:
         solution.weights[-1] = 0

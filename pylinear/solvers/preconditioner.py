@@ -9,129 +9,121 @@ the better choice. Times come from a fixed model and never from a clock, so runs
 import numpy as np
 
 from pylinear import parallel
-from pylinear._loops import triangular
 from pylinear.arrays import Array
 from pylinear.objectives.objective import Objective, Point
+from pylinear.solvers import cholesky
+from pylinear.solvers.cholesky import MAX_FACTOR_SIZE, factor_time
 from pylinear.solvers.hessians import CHEAP_PRODUCTS, Hessians, product_time
-import os
 
-MAX_FACTOR_SIZE = 4200  # a larger factorisation would keep Ctrl-C waiting for over a second
-FACTOR_COPIES = 5  # a Hessian, its factor and LAPACK's work space, in float32 matrices
+WORK_SPACE = 4  # that a factorisation needs, in targets' worth of memory
+TASK_TIME = 2e6  # nanoseconds of small factorisations that go to a thread together
+PYTHON_TIME = 30_000  # nanoseconds of interpreter time in one iteration of conjugate gradients
+# A factor serves the steps to come, so it is worth this many times what the past ones have cost.
+FORESIGHT = 2
 # The loss's share of the diagonal preconditioner; a full share would scatter the many eigenvalues
 # that the penalty puts at exactly 1 (Hsia, Chiang and Lin, 2018).
 DIAGONAL_SHARE = 0.01
-PYTHON_TIME = 30_000  # nanoseconds of interpreter time in one iteration of conjugate gradients
-SKI = float(os.environ.get("SKI", 1))
-
-
-def factor_time(size: int) -> float:
-    """Measured nanoseconds for a Cholesky factorisation."""
-    return size * size * (6 + size / 90)
 
 
 def factor_bytes(size: int) -> float:
-    """Memory for one target's factor, or infinity if there is never one."""
-    return 8 * size * size if size <= MAX_FACTOR_SIZE else np.inf
+    """Memory for one target's Hessian and factor, or infinity if it never has them."""
+    return 6 * size * size if size <= MAX_FACTOR_SIZE else np.inf
 
 
 class Preconditioner:
-    """Columns of a point are those of the original batch that `targets` names."""
+    """It may serve one solve after another, if they differ only in their costs."""
 
     def __init__(self, objective: Objective) -> None:
-        size, n_targets = objective.n_weights, len(objective.losses)
-        self.objective = objective
-        self.affordable = (n_targets + 2) * factor_bytes(size) <= objective.shards.spare_bytes
-        self.hessians = Hessians(objective) if self.affordable else None
-        self.factors: Array | None = None
-        self.factored = np.zeros(n_targets, bool)
+        self.shards, self.ridge = (
+            objective.shards,
+            np.arange(objective.n_weights) < objective.penalty.n_ridged,
+        )
+        n_targets, size = len(objective.losses), objective.n_weights
+        room = self.shards.spare_bytes / max(factor_bytes(size), 1) - WORK_SPACE
+        # With room for only one factor, the first target's serves them all.
+        self.n_slots = n_targets if room >= n_targets else int(room >= 1)
+        owners = objective.take(np.arange(self.n_slots)) if self.n_slots else None
+        self.hessians = Hessians(owners) if owners else None
+        self.factors = np.zeros((0, 0))
+        self.slots = np.full(n_targets, -1)  # which factor each target uses, if any
         self.spent = np.zeros(n_targets)
 
     def prepare(self, point: Point, targets: Array) -> None:
-        """Get ready for systems with the Hessian at `point`."""
-        size = self.objective.n_weights
-        self.targets = targets
-        self.iteration_time = point.sums.n_curved * product_time(self.objective.shards)
-        self.iteration_time += 6 * self.objective.shards.n_rows * self.objective.losses.width / 4
-        self.iteration_time += 10 * size + PYTHON_TIME / len(targets)
+        """Get ready for the Hessians at `point`, whose columns are these targets of the batch."""
+        size, self.targets = len(self.ridge), targets
+        self.iteration_time = point.sums.n_curved * product_time(self.shards)
+        self.iteration_time += self.shards.n_rows * point.objective.losses.width + 10 * size
+        self.iteration_time += PYTHON_TIME / len(targets) + (self.slots[targets] >= 0) * size**2 / 3
         self.price = np.full(len(targets), np.inf)
         self.is_exact = np.zeros(len(targets), bool)
         if self.hessians:
             self._buy_factors(self.hessians, point)
-        self.iteration_time += self.factored[targets] * size * size / 3
-        if not self.factored[targets].all():
+        if (self.slots[targets] < 0).any():
             self.diagonal = 1 + DIAGONAL_SHARE * point.loss_diagonal()
 
     def solve(self, residuals: Array, columns: Array) -> Array:
-        targets = self.targets[columns]
-        factored = self.factored[targets]
+        slots = self.slots[self.targets[columns]]
+        factored = slots >= 0
         solved = residuals.copy() if factored.all() else residuals / self.diagonal[:, columns]
         if factored.any():
-            vectors, chosen = np.ascontiguousarray(residuals.T[factored]), targets[factored]
-            parallel.over_ranges(
-                lambda a, b: triangular.solve(self.factors, chosen[a:b], vectors[a:b]),
-                len(chosen),
-                vectors.size * len(residuals) / 4,
+            solved[:, factored] = cholesky.solve(
+                self.factors, slots[factored], residuals[:, factored]
             )
-            solved[:, factored] = vectors.T
         return solved
 
     def charge(self, columns: Array) -> Array:
-        """Note an iteration on `columns`; return which have by now spent the price of a factor."""
+        """Note an iteration on `columns`; return those that should stop and buy a factor."""
         self.spent[self.targets[columns]] += self.iteration_time[columns]
-        return np.asarray(self.spent[self.targets[columns]] > 2 * self.price[columns])
+        return np.asarray(self.spent[self.targets[columns]] > self.price[columns])
 
     def _buy_factors(self, hessians: Hessians, point: Point) -> None:
-        targets, size = self.targets, self.objective.n_weights
-        budget = SKI * (self.spent[targets] + CHEAP_PRODUCTS * self.iteration_time)
-        self.price = factor_time(size) + point.sums.n_curved * hessians.row_time
-        if (self.price > budget).any() and (factor_time(size) <= budget).any():
-            self.price = factor_time(size) + hessians.update_time(point, targets)
-        # At w = 0 all targets have much the same curvature, so one factor serves them all.
-        shared = not hessians.exact and not point.weights.any() and len(targets) > 1
-        if shared and self.price[0] <= budget.sum():
-            hessians.update(point, targets, np.arange(1))
-            self._factorise(hessians, targets[:1])
-            hessians.share(targets[0], targets[1:])
-            self.factors[targets[1:]], self.factored[targets] = self.factors[targets[0]], True
+        targets = self.targets
+        budget = FORESIGHT * self.spent[targets] + CHEAP_PRODUCTS * self.iteration_time
+        # At w = 0 all targets have much the same curvature.
+        at_start = not hessians.cheap and len(targets) > 1 and not point.weights.any()
+        if self.n_slots < len(self.slots) or at_start:
+            if at_start or (self.slots[targets] < 0).any():
+                self._buy_shared_factor(hessians, point.take(np.arange(1)), budget.sum())
             return
+        hessians.observe(point, targets)
+        fixed = factor_time(len(self.ridge))
+        self.price = fixed + point.sums.n_curved * hessians.row_time
+        if not hessians.cheap and (fixed <= 3 * budget).any():
+            self.price = fixed + hessians.update_time()
         chosen = np.flatnonzero(self.price <= budget)
         if len(chosen):
-            hessians.update(point, targets, chosen)
-            self.is_exact[chosen] = self._factorise(hessians, targets[chosen]) & hessians.exact
+            hessians.update(chosen)
+            clean = self._factorise(hessians, targets[chosen])
+            self.is_exact[chosen] = clean & hessians.is_exact[targets[chosen]]
+        hessians.release()
+
+    def _buy_shared_factor(self, hessians: Hessians, point: Point, budget: float) -> None:
+        first = np.arange(1)
+        hessians.observe(point, first)
+        if factor_time(len(self.ridge)) + hessians.update_time()[0] <= 3 * budget:
+            hessians.update(first)
+            self._factorise(hessians, first)
+            self.slots[:] = 0
+            # So far from the optimum, a rough step does as well as a polished one.
+            self.is_exact[:] = not point.weights.any()
+        hessians.release()
 
     def _factorise(self, hessians: Hessians, targets: Array) -> bool:
         """Returns whether the factors needed no more than a rounding error added to exist."""
         matrices = hessians.matrices
-        if self.factors is None or self.factors.dtype != matrices.dtype:
-            self.factors, self.factored[:] = np.zeros(matrices.shape, matrices.dtype), False
-        factors, ridge = self.factors, self.objective.penalty.ridge[:, 0]
+        if self.factors.dtype != matrices.dtype or not len(self.factors):
+            packed = len(self.ridge) * (len(self.ridge) + 1) // 2
+            self.factors, self.slots[:] = np.zeros((len(matrices), packed), matrices.dtype), -1
 
-        def factorise(group: Array) -> bool:
-            factors[group], untouched = cholesky(matrices[group], ridge)
-            return untouched
+        def factorise(group: slice) -> bool:
+            chosen = targets[group]
+            scaled = np.empty((len(chosen), *matrices.shape[1:]))
+            for target, matrix in zip(chosen, scaled, strict=True):
+                np.multiply(matrices[target], hessians.units[target], out=matrix)
+            self.factors[chosen], clean = cholesky.factorise(scaled, self.ridge, matrices.dtype)
+            return clean
 
-        work = len(targets) * factor_time(len(ridge))
-        groups = np.array_split(targets, min(len(targets), work // 2e6)) if work > 4e6 else [targets]
-        untouched = all(parallel.each(factorise, groups))
-        self.factored[targets], self.spent[targets] = True, 0
-        return untouched
-
-
-def cholesky(matrices: Array, ridge: Array) -> tuple[Array, bool]:
-    """Lower factors of a stack of `matrices + diag(ridge)`, and whether the first try gave them.
-
-    Rounding may leave a sum of outer products indefinite, so the diagonal grows until it is not.
-    """
-    jitter = 4 * float(np.finfo(matrices.dtype).eps)
-    matrices = matrices.astype(np.float64, copy=False)
-    diagonals = np.einsum("kii->ki", matrices)
-    original = np.abs(diagonals) + ridge
-    original[original == 0] = 1  # a free weight that no curved row touches
-    for attempt in range(12):
-        diagonals[...] = original * (1 + jitter * 100.0**attempt)
-        try:
-            # The transpose is the same matrix, in the order that LAPACK copies fastest.
-            return np.linalg.cholesky(matrices.transpose(0, 2, 1)), attempt == 0
-        except np.linalg.LinAlgError:
-            continue
-    return np.sqrt(original)[:, None] * np.eye(len(ridge)), False
+        size = max(int(TASK_TIME // factor_time(len(self.ridge))), 1)
+        groups = [slice(start, start + size) for start in range(0, len(targets), size)]
+        self.slots[targets], self.spent[targets] = targets, 0
+        return all(parallel.each(factorise, groups))

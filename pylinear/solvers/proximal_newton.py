@@ -3,24 +3,29 @@
 After Yuan, Ho and Lin (2012). Each step minimises ‖w‖₁ plus a quadratic model of the loss, over the
 weights that are not zero or are pulled away from it, and then backtracks.
 
-Stopping: shrunk by θ = 1 / max(1, ‖gradient‖∞), the loss's duals are feasible. The dual objective is
-concave and 0 at 0, so θ·(loss − gradient·w) is a lower bound on the optimum.
+Stopping, by whichever bound on the excess is smaller:
+
+- Shrunk by θ = 1 / max(1, ‖gradient‖∞), the loss's duals are feasible. The dual objective is concave
+  and 0 at 0, so θ·(loss − gradient·w) is below the optimum.
+- By convexity, moving each weight by up to rⱼ gains at most Σ rⱼ·|vⱼ|, where v is the least
+  subgradient. Here rⱼ is a fifth of |wⱼ| plus the mean size of the weights that are not 0. This counts only once
+  the steps have become small, which shows that the optimum is that near.
 """
 
-import os
 from collections.abc import Callable
 
 import numpy as np
 
-from pylinear import parallel
 from pylinear.arrays import Array
 from pylinear.objectives.objective import Line, Point, column_dots
+from pylinear.solvers.batch import Batch
 from pylinear.solvers.stopping import ROUNDING, Goal, Solution
 
 MAX_ITERATIONS = 1000
 MAX_BACKTRACKS = 60
 SUFFICIENT_DECREASE = 0.01
-TRACE = os.environ.get("TRACE")
+NEARBY = 0.2
+SMALL_STEP = 10  # a step is small if it promised no more than this many allowed gaps
 
 # (point, the batch's numbers for its targets) -> the minimisers of the model
 Model = Callable[[Point, Array], Array]
@@ -28,55 +33,52 @@ Model = Callable[[Point, Array], Array]
 
 def minimize(point: Point, penalties: Array, goal: Goal, model: Model) -> Solution:
     """`point` holds the loss alone; `penalties` is 1 for each weight but a free bias."""
-    solution = Solution.blank(*point.weights.shape)
-    targets = np.arange(len(point.value))
-    gain = np.full(len(targets), np.inf)
-    bound = np.zeros(len(targets))
-    for iteration in range(MAX_ITERATIONS + 1):
-        parallel.checkpoint()
-        value = _value(point, penalties)
-        bound = np.maximum(bound, _lower_bound(point, penalties))
-        # As in Newton's method, rounding can end the search before the bound shows it.
-        gap = np.where(gain <= 1e-2 * ROUNDING * value, 0, np.maximum(value - bound, 0))
-        converged = gap <= goal.allowed_gap(value)
-        if TRACE: print(iteration, len(targets), value.sum(), gap.sum(), gain.sum(), np.count_nonzero(point.weights), __import__("time").process_time())
-        if converged.any() or iteration == MAX_ITERATIONS:
-            counts = np.full(len(targets), iteration)
-            solution.put(targets, Solution(point.weights, value, gap, counts, converged))
-            if converged.all() or iteration == MAX_ITERATIONS:
-                break
-            live = np.flatnonzero(~converged)
-            point, goal = point.take(live), goal.take(live)
-            targets, bound = targets[live], bound[live]
-        point, gain = _backtrack(point, penalties, model(point, targets))
-    return solution
+    batch = Batch(point, goal, MAX_ITERATIONS)
+    value = _value(point, penalties)
+    while point := batch.unfinished(point, value, _gap(point, penalties, value, batch)):
+        point, value, batch.gain = _backtrack(point, penalties, model(point, batch.targets))
+    return batch.solution
 
 
 def _value(point: Point, penalties: Array) -> Array:
     return np.asarray(point.value + penalties @ np.abs(point.weights))
 
 
-def _lower_bound(point: Point, penalties: Array) -> Array:
-    gradient, weights = point.gradient, point.weights
-    bound = point.value - column_dots(gradient, weights)
-    if not penalties[-1:].all():
-        bound += gradient[-1] * weights[-1] - np.abs(gradient[-1]) * (1 + np.abs(weights[-1]))
-        gradient = gradient[:-1]
-    return np.asarray(bound / np.abs(gradient).max(axis=0, initial=1))
+def _gap(point: Point, penalties: Array, value: Array, batch: Batch) -> Array:
+    gaps, gain = np.empty(len(value)), batch.gain
+    is_near = gain <= SMALL_STEP * batch.goal.allowed_gap(value)
+    for column, (w, gradient) in enumerate(zip(point.weights.T, point.gradient.T, strict=True)):
+        chosen, violations = working_set(w, gradient, penalties)
+        w, gradient, is_free = w[chosen], gradient[chosen], penalties[chosen] == 0
+        free = np.abs(gradient[is_free]) @ (1 + np.abs(w[is_free]))
+        dual = point.value[column] - gradient[~is_free] @ w[~is_free] - free
+        gaps[column] = value[column] - dual / np.abs(gradient[~is_free]).max(initial=1)
+        if w.any() and is_near[column]:
+            radii = NEARBY * (np.abs(w) + np.abs(w).sum() / np.count_nonzero(w))
+            gaps[column] = min(gaps[column], radii @ violations + free)
+    # As in Newton's method, rounding can end the search before either bound shows it.
+    return np.where(gain <= 1e-2 * ROUNDING * value, 0, np.maximum(gaps, 0))
 
 
-def _backtrack(point: Point, penalties: Array, proposal: Array) -> tuple[Point, Array]:
-    """The next point, and the gain that the model promised. A full step gives exact zeros."""
+def working_set(w: Array, gradient: Array, penalties: Array) -> tuple[Array, Array]:
+    """The weights that may move, and the size of the least subgradient at each."""
+    chosen = np.flatnonzero((w != 0) | (np.abs(gradient) > penalties))
+    w, gradient, penalties = w[chosen], gradient[chosen], penalties[chosen]
+    return chosen, np.abs(gradient + penalties * np.sign(w)) - penalties * (w == 0)
+
+
+def _backtrack(point: Point, penalties: Array, proposal: Array) -> tuple[Point, Array, Array]:
+    """The next point, its value, and the gain that the model promised. A full step gives exact zeros."""
     direction = proposal - point.weights
     slope = column_dots(point.gradient, direction)
-    slope += penalties @ (np.abs(proposal) - np.abs(point.weights))
-    line, value, steps = Line(point, direction), _value(point, penalties), np.ones(len(slope))
+    before = penalties @ np.abs(point.weights)
+    slope += penalties @ np.abs(proposal) - before
+    line, value, steps = Line(point, direction), point.value + before, np.ones(len(slope))
     for _ in range(MAX_BACKTRACKS):
         trial = line.at(steps)
         wanted = value * (1 + ROUNDING) + SUFFICIENT_DECREASE * steps * slope
-        too_far = _value(trial, penalties) > wanted
+        too_far = (reached := _value(trial, penalties)) > wanted
         if not too_far.any():
             break
         steps[too_far] /= 2
-    if TRACE: print("    step", steps.min())
-    return trial, -slope
+    return trial, reached, -slope

@@ -25,6 +25,11 @@ class Goal(NamedTuple):
         floor = np.maximum(ROUNDING * np.abs(value), self.negligible)
         return np.asarray(np.maximum(self.tolerance * scale, floor))
 
+    def fraction_reached(self, value: Array, gap: Array) -> float:
+        """For a progress bar: how far the gaps have fallen, on a logarithmic scale."""
+        excess = np.log(np.maximum(gap / np.maximum(self.allowed_gap(value), 1e-300), 1))
+        return float(np.mean(1 / (1 + excess / 4)))
+
     def take(self, targets: Array) -> "Goal":
         return self._replace(value_at_zero=self.value_at_zero[targets])
 

@@ -36,7 +36,9 @@ def calibrate(data: Dataset, settings: Settings) -> Array:
     return np.array(sigmoids).T
 
 
-def fit_sigmoid(members: Array, scores: Array, weights: Array, budget: float) -> tuple[float, float]:
+def fit_sigmoid(
+    members: Array, scores: Array, weights: Array, budget: float
+) -> tuple[float, float]:
     """Platt's targets fall just short of 0 and 1, so each row enters once on either side."""
     n_members, n_others = weights[members].sum(), weights[~members].sum()
     targets = np.where(members, (n_members + 1) / (n_members + 2), 1 / (n_others + 2))

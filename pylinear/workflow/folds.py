@@ -81,4 +81,6 @@ def _only(examples: Examples, first: int, stop: int) -> Examples:
 
 
 def _without(examples: Examples, first: int, stop: int) -> Examples:
-    return examples._replace(weights=examples.row_weights * ~_only(examples, first, stop).row_weights)
+    return examples._replace(
+        weights=examples.row_weights * ~_only(examples, first, stop).row_weights
+    )

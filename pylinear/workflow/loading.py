@@ -161,7 +161,7 @@ def _in_columns(table: Table, feature_ids: Array) -> Stored:
     X = table.X
     if len(table.feature_ids) == len(feature_ids):
         return X
-    rows = X if isinstance(X, Sparse) else X.take(np.arange(X.shape[0]))
+    rows = X if isinstance(X, Sparse) else X.compressed()
     columns = np.searchsorted(feature_ids, table.feature_ids).astype(np.int32)
     return Sparse(rows.values, columns[rows.indices], rows.starts, len(feature_ids))
 

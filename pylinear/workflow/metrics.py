@@ -66,7 +66,11 @@ def tally(model: Model, y: Array, scores: Array, details: frozenset[str] = froze
         with np.errstate(over="ignore", invalid="ignore"):
             errors = np.abs(predicted - y)
             counted = Tally(len(y), 0, float(errors @ errors), float(errors.sum()))
-            return counted._replace(moments=_moments(y, predicted)) if "moments" in details else counted
+            return (
+                counted._replace(moments=_moments(y, predicted))
+                if "moments" in details
+                else counted
+            )
     counted = Tally(len(y), int(np.count_nonzero(predicted == y)))
     if "pairs" in details:
         pairs, counts = np.unique(y + 1j * predicted, return_counts=True)
@@ -142,7 +146,9 @@ def f1(counted: Tally) -> float:
 def class_scores(counted: Tally, label: float) -> tuple[Array, Array]:
     """Whether each row has this label, and its score for it: −∞ from a model that lacks it."""
     members = np.concatenate([part.y == label for part in counted.scored])
-    scores = [part.scores[:, part.labels == label].max(1, initial=-np.inf) for part in counted.scored]
+    scores = [
+        part.scores[:, part.labels == label].max(1, initial=-np.inf) for part in counted.scored
+    ]
     return members, np.concatenate(scores)
 
 
@@ -178,7 +184,14 @@ METRICS = {
     "balanced-accuracy": Metric("Balanced accuracy", balanced_accuracy, frozenset({"pairs"}), "%"),
     "f1": Metric("F1", f1, frozenset({"pairs"})),
     "auc": Metric("AUC", auc, frozenset({"scored"})),
-    "logloss": Metric("Log loss", lambda t: _ratio(t.log_loss, t.n), frozenset({"log_loss"}), is_loss=True),
+    "logloss": Metric(
+        "Log loss", lambda t: _ratio(t.log_loss, t.n), frozenset({"log_loss"}), is_loss=True
+    ),
     "mse": Metric("Mean squared error", mean_squared_error, is_loss=True, regression=True),
-    "mae": Metric("Mean absolute error", lambda t: _ratio(t.absolute_error, t.n), is_loss=True, regression=True),
+    "mae": Metric(
+        "Mean absolute error",
+        lambda t: _ratio(t.absolute_error, t.n),
+        is_loss=True,
+        regression=True,
+    ),
 }

@@ -71,7 +71,9 @@ def n_components(settings: Settings, n_inputs: int) -> int:
 def prepare(data: Dataset, settings: Settings) -> Features:
     scaling, X = _scaled(data, settings)
     if not settings.mapping:
-        return Features(X.cached() if scaling else X, len(data.feature_ids), data.n_entries, scaling, None)
+        return Features(
+            X.cached() if scaling else X, len(data.feature_ids), data.n_entries, scaling, None
+        )
     mapping = fit_mapping(X, data, settings)
     mapped = X.derive(_mapped, mapping).cached()
     return Features(mapped, mapping.n_outputs, data.n_rows * mapping.n_outputs, scaling, mapping)
@@ -140,7 +142,9 @@ def _sample(X: Spread[Matrix], data: Dataset, size: int, seed: int) -> Sparse:
     """Rows drawn without replacement, the same however they are sharded."""
     eligible = data.examples.sum(_count_eligible)
     total = sum(count for _, count in eligible)
-    chosen = np.sort(np.random.default_rng([seed, 1]).choice(total, min(size, total), replace=False))
+    chosen = np.sort(
+        np.random.default_rng([seed, 1]).choice(total, min(size, total), replace=False)
+    )
     bounds = np.cumsum([0, *(count for _, count in eligible)])
     picks = {
         start: chosen[(low <= chosen) & (chosen < high)] - low
@@ -155,7 +159,7 @@ def _count_eligible(examples: Examples) -> list[tuple[int, int]]:
 
 def _take(X: Stored, examples: Examples, picks: dict[int, Array]) -> Sparse:
     rows = np.flatnonzero(examples.row_weights)
-    return X.take(rows[picks[examples.start]] if len(rows) else rows)
+    return X.take(rows[picks[examples.start]] if len(rows) else rows).compressed()
 
 
 def _summarise(X: Stored, examples: Examples, centre: Array, unit: Array) -> Summary:

@@ -134,7 +134,9 @@ def _trials(folds: Folds, settings: Settings, metric: Metric, space: Space) -> l
     """The trials at one σ."""
     features = shared_features(folds, settings)
     with progress.part(0):
-        problems = over_folds(folds, lambda f: Fold(folds, f, settings, features), range(folds.n_folds))
+        problems = over_folds(
+            folds, lambda f: Fold(folds, f, settings, features), range(folds.n_folds)
+        )
     lanes = [settings._replace(p=p) for p in _bands(folds.data, settings, space)]
     if space.automatic:
         paths = _doubling_paths(folds.data, problems[0], lanes, space.first_C)
@@ -161,12 +163,18 @@ def _follow(
     for step in count():
         variants = [lanes[lane]._replace(C=paths[lane][step]) for lane in live]
         with progress.part(1 / max(map(len, paths))):
-            tallies = over_folds(folds, lambda f: f.assess(variants, live, metric.details), problems)  # noqa: B023
+            tallies = over_folds(
+                folds, lambda f: f.assess(variants, live, metric.details), problems
+            )  # noqa: B023
         for lane, variant, *parts in zip(list(live), variants, *tallies, strict=True):
             pooled = metric.measure(sum(parts, Tally()))
             trials[lane].append(Trial(variant, pooled, [metric.measure(part) for part in parts]))
-            still[lane] = 0 if any(fold.moved[lane] for fold in problems) and step else still[lane] + 1
-            stale = variant.mapping and best_of(trials[lane], metric) not in trials[lane][-PATIENCE:]
+            still[lane] = (
+                0 if any(fold.moved[lane] for fold in problems) and step else still[lane] + 1
+            )
+            stale = (
+                variant.mapping and best_of(trials[lane], metric) not in trials[lane][-PATIENCE:]
+            )
             if may_end_early and (still[lane] == STILL_STEPS or stale):
                 live.remove(lane)
             elif step + 1 == len(paths[lane]):

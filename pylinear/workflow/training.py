@@ -115,7 +115,9 @@ class Trainer:
     def weights_from(self, start: Model) -> Array:
         """Weights for this problem that score as `start` does, where features and classes agree."""
         features, settings = self.features, self.settings
-        ours, theirs = ((m.name, m.n_outputs) if m else None for m in (features.mapping, start.mapping))
+        ours, theirs = (
+            (m.name, m.n_outputs) if m else None for m in (features.mapping, start.mapping)
+        )
         if start.problem.task is not settings.problem.task or ours != theirs:
             raise PylinearError("the model to start from is for another task or another mapping")
         source = np.vstack([start.weights, start.intercepts])
@@ -139,13 +141,10 @@ class Trainer:
     def _losses(self, variants: Sequence[Settings]) -> Losses:
         settings, (labels, weights) = variants[0], self.classes
         problem, C = settings.problem, settings.C
-        stiffness = 1.0 if problem.loss is Loss.HINGE else 2.0
         if problem.task is Task.ONE_CLASS:
             targets = [(0.0, 1.0, 1.0, 0.0)]
         elif problem.task is Task.REGRESSION:
             targets = [(0, variant.C, variant.C, variant.p) for variant in variants]
-            if problem.loss is Loss.HINGE:  # residuals are in the labels' units
-                stiffness = self.data.n_rows / (self.data.examples.sum(_label_size) or 1)
         elif problem.loss is Loss.CRAMMER_SINGER:
             from pylinear.objectives.crammer_singer import CrammerSinger
 
@@ -154,7 +153,7 @@ class Trainer:
             targets = [(labels[0], C * weights[0], C * weights[1], 0)]
         else:  # as in LIBLINEAR, the rest have plain C whatever their own weights
             targets = [(c, C * weight, C, 0) for c, weight in zip(labels, weights, strict=True)]
-        return Separable(problem, np.array(targets, np.float64), np.full(len(targets), stiffness))
+        return Separable(problem, np.array(targets, np.float64))
 
 
 def _require_room(n_features: int, n_targets: int, budget: float) -> None:
@@ -168,7 +167,3 @@ def _require_room(n_features: int, n_targets: int, budget: float) -> None:
 
 def _with_bias(X: Matrix, bias: float) -> Matrix:
     return X.with_bias(bias)
-
-
-def _label_size(examples: Examples) -> float:
-    return float(np.abs(examples.y).sum())

@@ -77,7 +77,9 @@ def shared_features(folds: Folds, settings: Settings) -> Features | None:
     return None if is_fitted_to_rows(settings) else prepare(folds.data, settings)
 
 
-def over_folds(folds: Folds, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def over_folds(
+    folds: Folds, function: Callable[[Item], Result], items: Sequence[Item]
+) -> list[Result]:
     """Side by side, unless shards take turns in memory: those already fill the threads and budget."""
     if folds.data.X.whole is not None:
         return progress.each(function, items)
@@ -110,7 +112,18 @@ class Fold:
             self.weights[lane], self.moved[lane] = weights, not stayed
         # Only the rule for deciding travels to the shards, whose features are already mapped.
         nothing = np.zeros(0)
-        judge = Model(settings.solver, nothing, nothing, (1, 0), -1, nothing, nothing, 0, trainer.classes.labels, {})
+        judge = Model(
+            settings.solver,
+            nothing,
+            nothing,
+            (1, 0),
+            -1,
+            nothing,
+            nothing,
+            0,
+            trainer.classes.labels,
+            {},
+        )
         if settings.calibrate and "log_loss" in details:
             from pylinear.workflow.calibration import calibrate
 
@@ -123,5 +136,5 @@ def _tally(
     X: Matrix, held_out: Examples, judge: Model, W: Array, n_lanes: int, details: frozenset[str]
 ) -> tuple[Tally, ...]:
     rows = np.flatnonzero(held_out.row_weights)
-    y, scores = held_out.y[rows], X.dot(W).T.take(rows, axis=1).T
+    y, scores = held_out.y[rows], X.take(rows).dot(W)
     return tuple(tally(judge, y, part, details) for part in np.hsplit(scores, n_lanes))

@@ -1,0 +1,35 @@
+from libc.stdint cimport int32_t
+
+from pylinear._loops.rows cimport Rows
+
+
+# All that a step on one target reads besides the features, within one cache line.
+cdef struct Example:
+    double aim
+    double cost
+    double square
+    double dual
+
+
+cdef struct Step:
+    double rise  # of the dual objective
+    double gap  # the row's share of the duality gap, before the step
+    double pull  # the steepest feasible ascent; negative if a bound holds the row
+    bint is_active
+
+
+cdef class Ascent:
+    cdef Rows X
+    cdef double *W
+    cdef Py_ssize_t stride
+    cdef bint is_wide
+    cdef object weights
+    cdef int32_t[::1] active
+    cdef int32_t[::1] eager
+    cdef float[::1] rises
+    cdef readonly Py_ssize_t n_active
+
+    cdef void prefetch(self, Py_ssize_t far, Py_ssize_t near) noexcept nogil
+    cdef void prefetch_weights(self, Py_ssize_t i, Py_ssize_t column) noexcept nogil
+    cdef Step step(self, Py_ssize_t i, double firmness) noexcept nogil
+    cdef double revisit(self, Py_ssize_t size, double least) noexcept nogil

@@ -1,0 +1,97 @@
+# cython: boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
+"""The order in which dual coordinate ascent visits rows; a subclass supplies the step."""
+
+import cython
+from cython.cimports.libc.math import INFINITY
+from cython.cimports.libc.stdint import int32_t, uint64_t
+from cython.cimports.pylinear._loops.cpu import prefetch
+from cython.cimports.pylinear._loops.rows import Row, Rows, column_at
+from cython.cimports.pylinear._loops.sweep import look_ahead, shuffle
+
+Index = cython.typedef(cython.Py_ssize_t)
+
+EAGER = cython.declare(cython.double, 4)  # times the mean rise earns a row another visit
+CACHE_BYTES = cython.declare(Index, 1 << 20)  # larger weights are worth prefetching
+
+
+@cython.cclass
+class Ascent:
+    def bind(self, X: Rows, W: cython.double[:, ::1], active, eager, rises):
+        """Work on these weights, perhaps with spare columns. The other arrays have a place per row."""
+        self.X, self.W, self.weights = X, cython.address(W[0, 0]), W
+        self.stride, self.is_wide = W.shape[1], 8 * W.shape[0] * W.shape[1] > CACHE_BYTES
+        self.active, self.eager, self.rises = active, eager, rises
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def prefetch(self, far: Index, near: Index) -> cython.void:
+        """Fetch the state of row `far`, and whatever the entries of row `near` point to."""
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def prefetch_weights(self, i: Index, column: Index) -> cython.void:
+        row: Row = self.X.row(i)
+        p: Index
+        for p in range(row.length if self.is_wide else 0):
+            prefetch(self.W + column_at(cython.address(row), p) * self.stride + column)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def step(self, i: Index, firmness: cython.double) -> Step:  # noqa: F821
+        """Maximise over row i's duals. It stays active unless held by more than `firmness`."""
+        return Step(0, 0, 0, False)  # noqa: F821
+
+    def sweep(self, firmness: cython.double, seed: uint64_t):
+        """Step on each active row, then again on the few that rose most.
+
+        Returns the dual's rise, the duality gap as seen on the way, and the largest pull.
+        """
+        position: Index
+        size: Index = self.n_active
+        rise: cython.double = 0
+        gap: cython.double = 0
+        largest: cython.double = 0
+        active: cython.pointer[int32_t] = cython.address(self.active[0])
+        with cython.nogil:
+            shuffle(active, size, seed)
+            self.n_active = 0
+            for position in range(size):
+                far: Index = look_ahead(self.X, active, position, size)
+                self.prefetch(far, active[min(position + 1, size - 1)])
+                step = self.step(active[position], firmness)
+                rise, gap, largest = rise + step.rise, gap + step.gap, max(largest, step.pull)
+                active[self.n_active] = active[position]
+                self.rises[self.n_active] = cython.cast(cython.float, step.rise)
+                self.n_active += step.is_active
+            rise += self.revisit(size, EAGER * rise / size)
+        return rise, gap, largest
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def revisit(self, size: Index, least: cython.double) -> cython.double:
+        """Spend up to `size` steps on rows for as long as each rises by more than `least`.
+
+        Nearly equal rows with opposite labels undo each other's steps, and need thousands.
+        """
+        position: Index
+        n_eager: Index = 0
+        rise: cython.double = 0
+        eager: cython.pointer[int32_t] = cython.address(self.eager[0])
+        for position in range(self.n_active):
+            eager[n_eager] = self.active[position]
+            n_eager += self.rises[position] > least
+        while 0 < n_eager <= size:
+            count: Index = n_eager
+            size, n_eager = size - count, 0
+            for position in range(count):
+                far: Index = look_ahead(self.X, eager, position, count)
+                self.prefetch(far, eager[min(position + 1, count - 1)])
+                step = self.step(eager[position], INFINITY)
+                rise += step.rise
+                eager[n_eager] = eager[position]
+                n_eager += step.rise > least / EAGER
+        return rise
