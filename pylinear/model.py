@@ -48,6 +48,18 @@ class Model(NamedTuple):
     def has_probabilities(self) -> bool:
         return self.calibration is not None or self.problem.loss is Loss.LOGISTIC
 
+    def facts(self) -> dict[str, Any]:
+        """What is known of the model besides its weights, as JSON values."""
+        mapping = self.mapping
+        return self.training | {
+            "solver": self.solver,
+            "bias": self.bias,
+            "labels": self.labels.tolist(),
+            "n_features": len(self.feature_ids),
+            "mapping": mapping and mapping.name,
+            "sigma": mapping and mapping.sigma,
+        }
+
     def scores(self, X: Stored) -> Array:
         """Decision values, (n_samples, targets), for rows whose columns are `feature_ids`."""
         if self.mapping is None:

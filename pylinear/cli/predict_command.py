@@ -57,7 +57,7 @@ def command(
         raise PylinearError("only one input can come from standard input")
     from pylinear.cli import reports
     from pylinear.formats.models import load_model
-    from pylinear.formats.output import open_output
+    from pylinear.formats.output import CANNOT_WRITE, open_output
     from pylinear.workflow.prediction import Columns, predict_file, require_probabilities
 
     with ExitStack() as stack:
@@ -70,8 +70,8 @@ def command(
                 "--scores has no effect in regression, whose predictions are scores"
             )
         if output_file is not None:
-            inputs, failure = (test_file, model_file), "can't open output file"
-            output = stack.enter_context(open_output(output_file, inputs=inputs, failure=failure))
+            inputs = (test_file, model_file)
+            output = stack.enter_context(open_output(output_file, inputs=inputs, failure=CANNOT_WRITE))
         columns = (
             Columns.PROBABILITIES if probabilities else Columns.SCORES if scores else Columns.NONE
         )

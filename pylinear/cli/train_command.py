@@ -28,7 +28,7 @@ def command(**options: Any) -> None:
     base name plus .model.
     """
     settings, job = interpret(options)
-    from pylinear.formats.models import write_model
+    from pylinear.formats.models import CANNOT_SAVE, write_model
     from pylinear.formats.output import open_output
 
     with ExitStack() as stack:
@@ -40,8 +40,7 @@ def command(**options: Any) -> None:
             tuning = Tuning(settings, job, stack)
         _check_format(job, mapped=bool(settings.mapping), calibrated=settings.calibrate)
         if (path := job.model_path) is not None:
-            failure = "can't save model to file"
-            output = stack.enter_context(open_output(path, inputs=job.inputs, failure=failure))
+            output = stack.enter_context(open_output(path, inputs=job.inputs, failure=CANNOT_SAVE))
         stack.enter_context(parallel.threads(settings.threads))
         start = _start(job, settings)
         cluster = stack.enter_context(_connect(job.cluster, settings)) if job.cluster else None
@@ -58,7 +57,7 @@ def command(**options: Any) -> None:
                 model = parallel.interruptible(lambda: train(data, settings, start))
             del data
             write_model(model, output, job.format)
-            results |= {"model": path, "solver": settings.solver} | _record(model)
+            results |= {"model": path} | model.facts()
         # Printing comes before the files take their names, so a failure here leaves the old ones.
         if job.as_json:
             echo_json(results, err=path == "-")
@@ -105,16 +104,6 @@ def _read(job: Job, settings: Settings, cluster: Cluster | None) -> Dataset:
 
         _check_format(job, index_range=data.index_range, labels=find_classes(data, settings).labels)
     return data if weights is None else data.weighted(weights)
-
-
-def _record(model: Model) -> dict[str, Any]:
-    mapping = model.mapping
-    return model.training | {
-        "labels": model.labels.tolist(),
-        "n_features": len(model.feature_ids),
-        "mapping": mapping and mapping.name,
-        "sigma": mapping and mapping.sigma,
-    }
 
 
 def _summary(model: Model) -> str:

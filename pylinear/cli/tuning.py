@@ -10,7 +10,7 @@ import click
 from pylinear import extras, parallel
 from pylinear.cli.common import number, stage
 from pylinear.cli.train_options import Job
-from pylinear.formats.output import open_output
+from pylinear.formats.output import CANNOT_WRITE, open_output
 from pylinear.settings import Settings
 from pylinear.workflow.dataset import Dataset
 from pylinear.workflow.metrics import Tally, squared_correlation
@@ -37,8 +37,7 @@ class Tuning:
             taken = [*job.inputs, *([job.model_path] if job.model_path else [])]
             if job.plot == job.model_path:
                 raise click.UsageError("--plot and the model file have the same name")
-            failure = "can't open output file"
-            self.plot = stack.enter_context(open_output(job.plot, inputs=taken, failure=failure))
+            self.plot = stack.enter_context(open_output(job.plot, inputs=taken, failure=CANNOT_WRITE))
         if job.automatic and "solver" not in job.given:
             click.echo("Solver not specified. Using -s 2", err=True)
 

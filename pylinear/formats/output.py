@@ -12,6 +12,7 @@ from pylinear.errors import PylinearError
 from pylinear.formats.source import STDIN
 
 STDOUT, STDERR = 1, 2
+CANNOT_WRITE = "can't open output file"
 MAX_WRITE_BYTES = 1 << 24  # Ctrl-C is noticed between writes
 
 

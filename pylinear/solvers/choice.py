@@ -31,6 +31,7 @@ LOGISTIC_PASSES = 150  # about what conjugate gradients take without a factor
 FIRST_PASSES = 6  # that ascent takes to find the support
 WORTH_A_PROBE = 40  # passes, of which a probe wastes three
 EASY_CONDITION = 20
+TINY_ENTRIES = 20_000  # so few take no time by any method, so they get the more exact one
 MAX_PASSES = 3000  # of coordinate ascent, where Newton's method has no factor to help it
 
 Method = Callable[[Objective, Goal, Array | None], Solution]
@@ -83,7 +84,8 @@ class Solver:
     def _first_stiffness(self, losses: Losses) -> float:
         """Soft enough that every row is curved at w = 0, and that Newton's method takes few steps."""
         if self.settings.problem.task is Task.REGRESSION:  # residuals are in the labels' units
-            return self.shards.n_rows / (self.shards.examples.sum(_label_size) or 1)
+            weight, size = self.shards.examples.sum(_label_size)
+            return weight / (size or weight)
         return min(0.25, EASY_CONDITION / (losses.typical_cost * self._mean_square or 1))
 
     def _value_at_zero(self, objective: Objective) -> Array:
@@ -143,7 +145,7 @@ class Solver:
             return 0
         if m := __import__("os").environ.get("METHOD"):
             return float(m)
-        if factored and cheap_hessian and not losses.smoothed:
+        if factored and cheap_hessian and (not losses.smoothed or shards.n_entries < TINY_ENTRIES):
             return 0
         # The dual's condition number, which the sweeps over the support grow with.
         condition = 1 + (2 if losses.piecewise else 0.1) * losses.typical_cost * self._mean_square
@@ -162,6 +164,7 @@ class Solver:
         if not factored or shards.n_rows < 3 * shards.n_columns:
             return passes
         support = dual_descent.support_share(self._rows, losses.take(np.arange(1)))
+        support *= 3 if losses.smoothed else 1  # a hinge's gap closes that much more slowly
         return passes if FIRST_PASSES + 2 * condition * support <= passes else 0
 
     def _ascend(
@@ -215,17 +218,26 @@ class Solver:
 
     @cached_property
     def _mean_square(self) -> float:
+        """Of the rows' lengths, each counted by its weight."""
         if self.shards.in_memory():
-            return float(self._rows.squares @ self._rows.examples.row_weights) / self.shards.n_rows
-        return self.shards.X.sum(_total_square, self.shards.examples) / self.shards.n_rows
+            total, n_rows = _total_square(self._rows.squares, self._rows.examples)
+        else:
+            total, n_rows = self.shards.X.sum(_total_row_square, self.shards.examples)
+        return total / n_rows
 
 
-def _total_square(X: Matrix, examples: Examples) -> float:
-    return float(X.row_squares() @ examples.row_weights)
+def _total_row_square(X: Matrix, examples: Examples) -> tuple[float, float]:
+    return _total_square(X.row_squares(), examples)
 
 
-def _label_size(examples: Examples) -> float:
-    return float(np.abs(examples.y).sum())
+def _total_square(squares: Array, examples: Examples) -> tuple[float, float]:
+    weights = examples.row_weights
+    return float(squares @ weights), float(weights.sum())
+
+
+def _label_size(examples: Examples) -> tuple[float, float]:
+    weights = examples.row_weights
+    return float(weights.sum()), float(np.abs(examples.y) @ weights)
 
 
 def _or_zeros(start: Array | None, objective: Objective) -> Array:

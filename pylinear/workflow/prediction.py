@@ -1,6 +1,8 @@
 """Predictions for a file of rows, in constant memory."""
 
+from collections.abc import Callable, Iterator
 from enum import Enum
+from typing import TypeVar
 
 import numpy as np
 
@@ -14,6 +16,8 @@ from pylinear.matrix import Stored
 from pylinear.model import Model
 from pylinear.problems import Task
 from pylinear.workflow.metrics import Tally, tally
+
+Result = TypeVar("Result")
 
 SCORE_CELLS = 1 << 19  # scored at a time, however short the rows and many the classes
 
@@ -65,16 +69,36 @@ def predict_file(
     if output and columns is not Columns.NONE:
         labels = [1] if model.problem.task is Task.ONE_CLASS else model.labels
         output.write(" ".join(["labels", *map(str, labels)]).encode() + b"\n")
-    refuse_zero = model.index_range[0] != 0 and not zero_based
     total_rows, total = 0, Tally()
-    for n_rows, lines, counted in map_rows(
-        path, model.feature_ids, predict, refuse_zero, progress.reach
-    ):
+    for n_rows, lines, counted in _map(model, path, predict, zero_based):
         for text in lines:
             assert output
             output.write(text)
         total_rows, total = total_rows + n_rows, total + counted
     return total_rows, total
+
+
+def sample_rows(model: Model, path: str, size: int, zero_based: bool) -> tuple[Stored, Array]:
+    """At most `size` labelled rows, drawn evenly from the file, in the model's columns."""
+    random, parts = np.random.default_rng(0), _map(model, path, lambda *part: part, zero_based)
+    rows, labels, draws = None, np.zeros(0), np.zeros(0)
+    for X, y in parts:
+        if y is None:
+            raise PylinearError(f"{path} has no labels, which the picture needs")
+        labels, draws = np.r_[labels, y], np.r_[draws, random.random(len(y))]
+        kept = np.sort(draws.argsort()[:size])
+        rows = (X.compressed() if rows is None else rows + X.compressed()).take(kept)
+        labels, draws = labels[kept], draws[kept]
+    if rows is None:
+        raise PylinearError(f"{path} has no rows")
+    return rows, labels
+
+
+def _map(
+    model: Model, path: str, function: Callable[[Stored, Array | None], Result], zero_based: bool
+) -> Iterator[Result]:
+    refuse_index_zero = model.index_range[0] != 0 and not zero_based
+    return map_rows(path, model.feature_ids, function, refuse_index_zero, progress.reach)
 
 
 def _lines(model: Model, scores: Array, columns: Columns) -> bytes:

@@ -1,0 +1,72 @@
+# Every target sets up what it needs in .venv, from Python 3.11+ and a C compiler alone.
+PYTHON ?= python3
+BIN := .venv/bin
+LOOPS := $(wildcard pylinear/_loops/*.py pylinear/_loops/*.pxd)
+BUILT := .venv/built
+DEVELOPING := .venv/developing
+DEMO := build/demo
+FUZZ_SECONDS ?= 600
+
+.PHONY: demo test lint package-check bench bench-mappings bench-scale fuzz pictures clean
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+demo: $(DEMO)/linear.accuracy $(DEMO)/rff.accuracy $(DEMO)/orf.accuracy
+	@grep -H Accuracy $^
+
+OPTIONS_linear := -s 2
+OPTIONS_rff := --rff
+OPTIONS_orf := --orf
+
+$(DEMO)/%.npz: data/pendigits $(BUILT)
+	@mkdir -p $(@D)
+	$(BIN)/pylinear-train -q $(OPTIONS_$*) $< $@
+
+$(DEMO)/%.accuracy $(DEMO)/%.predictions: data/pendigits.t $(DEMO)/%.npz
+	$(BIN)/pylinear-predict $^ $(DEMO)/$*.predictions > $(DEMO)/$*.accuracy
+
+test: $(DEVELOPING)
+	$(BIN)/pytest
+
+lint: $(DEVELOPING)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy --strict pylinear
+
+package-check: $(DEVELOPING)
+	$(BIN)/python tests/package/check.py $(INSTALLS)
+
+bench: $(DEVELOPING)
+	$(BIN)/python tests/bench/race.py $(TABLES)
+
+bench-mappings: $(DEVELOPING)
+	$(BIN)/python tests/bench/mappings.py $(TABLES)
+
+bench-scale: $(DEVELOPING)
+	$(BIN)/python tests/bench/scale.py $(TABLES)
+
+fuzz: $(DEVELOPING)
+	$(BIN)/python tests/fuzz/run.py --seconds $(FUZZ_SECONDS)
+
+pictures: $(DEVELOPING)
+	$(BIN)/python docs/pictures/make.py
+
+clean:
+	rm -rf .venv build dist *.egg-info pylinear/_loops/*.c pylinear/_loops/*.so
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+# A stale compiled loop would hide its edited source. Bytecode halves each command's start-up.
+$(BUILT): pyproject.toml $(LOOPS) | $(BIN)/python
+	rm -f pylinear/_loops/*.c
+	$(BIN)/python -m pip install --quiet --editable .
+	$(BIN)/python -m compileall -q pylinear
+	touch $@
+
+$(DEVELOPING): pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --upgrade 'pip>=25.1'
+	$(BIN)/python -m pip install --quiet --group dev
+	touch $@
+
+test lint package-check bench bench-mappings bench-scale fuzz pictures: $(BUILT)

@@ -1,0 +1,3 @@
+from pylinear.arrays import Array
+
+def shuffle(order: Array) -> None: ...

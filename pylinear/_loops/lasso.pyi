@@ -1,0 +1,25 @@
+from pylinear._loops.rows import Rows
+from pylinear.arrays import Array
+
+def sweep_gram(
+    gram: Rows,
+    diagonal: Array,
+    penalties: Array,
+    w: Array,
+    gradient: Array,
+    order: Array,
+    seed: int,
+) -> float: ...
+
+class Columns:
+    def __init__(
+        self,
+        columns: Rows,
+        features: Array,
+        table: Array,
+        curvature: Array,
+        weighted: Array,
+        total_curvature: float,
+    ) -> None: ...
+    def measure(self, start: int, stop: int) -> None: ...
+    def sweep(self, order: Array, seed: int) -> float: ...

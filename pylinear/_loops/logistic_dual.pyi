@@ -1,0 +1,6 @@
+from pylinear._loops.ascent import Ascent
+from pylinear.arrays import Array
+
+class LogisticDual(Ascent):
+    def __init__(self, table: Array) -> None: ...
+    def audit(self, scores: Array, firmness: float) -> tuple[float, float]: ...

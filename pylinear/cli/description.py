@@ -1,0 +1,64 @@
+"""A model in words and figures."""
+
+from typing import Any
+
+import numpy as np
+
+from pylinear.model import Model
+from pylinear.problems import Task
+
+N_HEAVIEST = 10
+MAX_LISTED = 30  # labels
+
+
+def heaviest(model: Model) -> list[dict[str, Any]]:
+    """The features with the largest weights; mapped features have no names to list."""
+    if model.mapping:
+        return []
+    sizes = np.maximum(model.weights.max(axis=1), -model.weights.min(axis=1))
+    rows = [row for row in np.argsort(-sizes, kind="stable")[:N_HEAVIEST] if sizes[row]]
+    targets = np.abs(model.weights[rows]).argmax(axis=1)
+    return [
+        {
+            "index": int(model.feature_ids[row]),
+            "weight": float(model.weights[row, target]),
+            "label": int(model.labels[target]) if len(model.labels) else None,
+        }
+        for row, target in zip(rows, targets, strict=True)
+    ]
+
+
+def lines(model: Model) -> list[str]:
+    problem, record, mapping = model.problem, model.training, model.mapping
+    names = {Task.REGRESSION: ("C", "p"), Task.ONE_CLASS: ("nu",)}.get(problem.task, ("C",))
+    settings = [f"{name} = {record[name]}" for name in (*names, "eps") if record.get(name) is not None]
+    settings += [name.replace("_", " ") for name in ("free_bias", "balanced", "fixed_norm") if record.get(name)]
+    labels = " ".join(map(str, model.labels[:MAX_LISTED]))
+    rows, targets = model.weights.shape
+    facts = {
+        "solver": f"-s {model.solver}, {problem.description} ({problem.name})",
+        "settings": ", ".join([*settings, f"bias = {model.bias:g}"]),
+        "class weights": record.get("class_weights"),
+        "labels": labels + (f" ... ({len(model.labels)})" if len(model.labels) > MAX_LISTED else ""),
+        "features": f"{len(model.feature_ids)}, up to index {model.index_range[1]}",
+        "scale": record.get("scale"),
+        "mapping": mapping and f"{mapping.name}, sigma = {mapping.sigma:g}, seed = {mapping.seed}",
+        "weights": f"{rows} x {targets}, of which {np.count_nonzero(model.weights)} are not 0",
+        "rho": model.rho,
+        "calibrated": model.calibration is not None and "yes",
+        "training rows": record.get("n_samples"),
+        "objective": record.get("objective"),
+        "converged": "converged" in record and _convergence(record),
+    }
+    described = [f"{name:<14} {value}" for name, value in facts.items() if value]
+    if features := heaviest(model):
+        described.append("heaviest features")
+    for feature in features:
+        towards = "" if feature["label"] is None else f"  for label {feature['label']}"
+        described.append(f"{feature['index']:>14} {feature['weight']:+.6g}{towards}")
+    return described
+
+
+def _convergence(record: dict[str, Any]) -> str:
+    verdict = "yes" if record["converged"] else "NO"
+    return f"{verdict}, after {record.get('iterations')} iterations, with a gap of {record.get('duality_gap')}"

@@ -1,0 +1,81 @@
+"""`pylinear`, and the commands that only it has."""
+
+import click
+
+from pylinear import extras, parallel
+from pylinear.cli import predict_command, train_command
+from pylinear.cli.common import CONTEXT, File, echo_json, json_option, version_option
+from pylinear.errors import PylinearError
+
+
+@click.group(context_settings=CONTEXT, invoke_without_command=True)
+@version_option
+@click.pass_context
+def command(context: click.Context) -> None:
+    """Linear models as LIBLINEAR defines them, with random features for kernel accuracy."""
+    if context.invoked_subcommand is None:
+        click.echo(context.get_help())
+        raise SystemExit(1)
+
+
+command.add_command(train_command.command)
+command.add_command(predict_command.command)
+
+
+@command.command()
+@json_option
+@click.argument("model_file", type=File)
+def show(model_file: str, as_json: bool) -> None:
+    """Print a model's settings, convergence, size and heaviest features."""
+    from pylinear.cli import description
+    from pylinear.formats.models import load_model
+
+    with parallel.threads():
+        model = load_model(model_file)
+    if as_json:
+        echo_json(model.facts() | {"heaviest": description.heaviest(model)})
+    else:
+        click.echo("\n".join(description.lines(model)))
+
+
+@command.command()
+@click.option(
+    "--format",
+    type=click.Choice(["npz", "liblinear"]),
+    required=True,
+    envvar="PYLINEAR_FORMAT",
+    help="The format to write.",
+)
+@click.argument("source", type=File)
+@click.argument("target", type=File)
+def convert(source: str, target: str, format: str) -> None:
+    """Write a model again, as an npz archive or as LIBLINEAR's text."""
+    from pylinear.formats.models import CANNOT_SAVE, load_model, write_model
+    from pylinear.formats.output import open_output
+
+    with parallel.threads():
+        model = load_model(source)
+        with open_output(target, inputs=[source], failure=CANNOT_SAVE) as output:
+            write_model(model, output, format)
+
+
+@command.command()
+@click.option("--zero-based", is_flag=True, help="Both files count indices from 0.")
+@click.argument("data_file", type=File)
+@click.argument("model_file", type=File)
+@click.argument("picture_file", type=File)
+def plot(data_file: str, model_file: str, picture_file: str, zero_based: bool) -> None:
+    """Draw the rows with the model's boundary, margins and support vectors."""
+    if data_file == model_file == "-":
+        raise PylinearError("only one input can come from standard input")
+    extras.require("plot", "plot")
+    from pylinear.formats.models import load_model
+    from pylinear.formats.output import CANNOT_WRITE, open_output
+    from pylinear.pictures import boundary, canvas
+    from pylinear.workflow.prediction import sample_rows
+
+    kind, inputs = canvas.format_of(picture_file), [data_file, model_file]
+    with parallel.threads(), open_output(picture_file, inputs=inputs, failure=CANNOT_WRITE) as output:
+        model = load_model(model_file)
+        X, y = sample_rows(model, data_file, boundary.MAX_POINTS, zero_based)
+        output.write(canvas.render(boundary.draw(model, X, y), kind))

@@ -1,0 +1,1 @@
+"""Pictures of models and searches. They need matplotlib, the `plot` extra."""

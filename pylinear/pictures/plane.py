@@ -1,0 +1,48 @@
+"""The plane in which rows and a model are drawn."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pylinear.arrays import Array
+from pylinear.matrix import Dense, Stored
+from pylinear.matrix.shifted import Shifted
+from pylinear.model import Model
+
+POWER_STEPS = 20
+BLOCK_CELLS = 1 << 22
+
+
+class Plane(NamedTuple):
+    origin: Array  # (n_features,)
+    basis: Array  # (n_features, 2), orthonormal where not zero
+    names: tuple[str, str]
+    is_faithful: bool  # a row scores just as its shadow on the plane does
+
+    def coordinates(self, X: Stored) -> Array:
+        return np.asarray(X.dot(self.basis) - self.origin @ self.basis)
+
+    def scores(self, model: Model, points: Array) -> Array:
+        blocks = np.array_split(points, len(points) * len(self.origin) // BLOCK_CELLS + 1)
+        return np.vstack([model.scores(Dense(self.origin + b @ self.basis.T)) for b in blocks])
+
+
+def plane_for(model: Model, X: Stored) -> Plane:
+    """The features themselves if there are two; else through the mean, along the weights if linear."""
+    n_rows, n_features = X.shape
+    if n_features <= 2:
+        names = [*(f"feature {index}" for index in model.feature_ids), "row", "row"]
+        return Plane(np.zeros(n_features), np.eye(n_features, 2), (names[0], names[1]), True)
+    mean = X.transposed_dot(np.ones((n_rows, 1)))[:, 0] / n_rows
+    centred = Shifted(X, -mean)
+    along_weights = not model.mapping and len(model.labels) <= 2 and model.weights[:, 0].any()
+    basis = np.random.default_rng(0).standard_normal((n_features, 2))
+    for _ in range(POWER_STEPS):
+        basis = centred.weighted_normal_dot(np.ones((n_rows, 2)), basis)
+        if along_weights:
+            basis[:, 0] = model.weights[:, 0]
+        basis, triangle = np.linalg.qr(basis)
+        basis *= np.copysign(1, triangle.diagonal())
+    if along_weights:
+        return Plane(mean, basis, ("along the weights", "widest direction across them"), True)
+    return Plane(mean, basis, ("first principal component", "second principal component"), False)

@@ -1,0 +1,1 @@
+"""The faces that Python programs see: functions on arrays, and scikit-learn estimators."""

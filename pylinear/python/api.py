@@ -1,0 +1,235 @@
+"""Reading, training, predicting and saving, by the same workflow as the commands."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from operator import index
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
+
+import numpy as np
+
+from pylinear import memory as sizes
+from pylinear import model as models
+from pylinear import parallel
+from pylinear.arrays import Array
+from pylinear.errors import PylinearError
+from pylinear.formats.libsvm import Labels, read_table
+from pylinear.formats.models import CANNOT_SAVE, FORMATS, load_model, write_model
+from pylinear.formats.output import open_output
+from pylinear.matrix import Sparse
+from pylinear.problems import Task
+from pylinear.python import inputs
+from pylinear.settings import Settings
+from pylinear.workflow import training
+from pylinear.workflow.dataset import Dataset
+from pylinear.workflow.prediction import finite_scores, require_probabilities
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+    from scipy.sparse import csr_array, sparray, spmatrix
+
+    Rows: TypeAlias = ArrayLike | sparray[Any, Any] | spmatrix[Any]
+
+Path: TypeAlias = str | os.PathLike[str]
+
+
+class Model:
+    """A trained model, as `train` and `load` return it.
+
+    Column j of X is index j + 1 of a file, or index j if the model was trained on zero-based data.
+    Dense rows must have `n_features` columns. Sparse rows may have any number, as a file's may.
+    """
+
+    def __init__(self, model: models.Model, threads: int | None = None) -> None:
+        self._model, self._threads = model, threads
+        self._first_index = min(model.index_range[0], 1)
+
+    def __repr__(self) -> str:
+        return f"<pylinear.Model: {self._model.problem.description}, {self.n_features} features>"
+
+    @property
+    def n_features(self) -> int:
+        return self._model.index_range[1] + 1 - self._first_index
+
+    @property
+    def labels(self) -> Array:
+        """The classes, in the order of the columns of scores and probabilities."""
+        return self._model.labels
+
+    @property
+    def weights(self) -> Array:
+        """(rows, targets): a row for each of `feature_ids`, or for each mapped feature."""
+        return self._model.weights
+
+    @property
+    def feature_ids(self) -> Array:
+        return self._model.feature_ids
+
+    @property
+    def intercepts(self) -> Array:
+        return self._model.intercepts
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """The settings, and how training ended: "objective", "duality_gap", "converged"."""
+        return self._model.facts()
+
+    def predict(self, X: Rows) -> Array:
+        return self._model.decide(self._scores(X))
+
+    def scores(self, X: Rows) -> Array:
+        """Decision values: a column for each label, or one in regression and one-class."""
+        return self._model.class_scores(self._scores(X))
+
+    def probabilities(self, X: Rows) -> Array:
+        """A column for each label. The model must be logistic or calibrated."""
+        require_probabilities(self._model)
+        return self._model.probabilities(self._scores(X))
+
+    def save(self, path: Path, format: Literal["npz", "liblinear"] = "npz") -> None:
+        if format not in FORMATS:
+            raise PylinearError(f"unknown format {format!r}; use one of {', '.join(FORMATS)}")
+        with (
+            parallel.threads(self._threads),
+            open_output(os.fspath(path), inputs=(), failure=CANNOT_SAVE) as output,
+        ):
+            write_model(self._model, output, format)
+
+    def _scores(self, X: Rows) -> Array:
+        rows = inputs.checked_matrix(X)
+        if not inputs.is_sparse(rows) and rows.shape[1] != self.n_features:
+            raise PylinearError(
+                f"X has {rows.shape[1]} features, but the model is expecting {self.n_features}"
+            )
+        with parallel.threads(self._threads):
+            columns = self.feature_ids - self._first_index
+            return finite_scores(self._model, inputs.in_columns(rows, columns))
+
+
+def load(path: Path) -> Model:
+    """Open a model in either format."""
+    with parallel.threads():
+        return Model(load_model(os.fspath(path)))
+
+
+def train(
+    X: Rows,
+    y: ArrayLike | None = None,
+    *,
+    solver: int = 1,
+    C: float = 1.0,
+    p: float = 0.1,
+    nu: float = 0.5,
+    eps: float | None = None,
+    bias: float = -1.0,
+    free_bias: bool = False,
+    class_weight: Mapping[int, float] | Literal["balanced"] | None = None,
+    sample_weight: ArrayLike | None = None,
+    scale: Literal["minmax", "maxabs", "standard"] | None = None,
+    mapping: Literal["rff", "orf", "sorf", "nystroem"] | None = None,
+    components: int | None = None,
+    sigma: float | None = None,
+    fixed_norm: bool = False,
+    calibrate: bool = False,
+    seed: int = 0,
+    threads: int | None = None,
+    memory: int | str | None = None,
+    start: Model | None = None,
+    zero_based: bool = False,
+) -> Model:
+    """Train as `pylinear-train` does with the options of these names; one-class needs no `y`."""
+    if isinstance(class_weight, str) and class_weight != "balanced":
+        raise PylinearError(f"class_weight is a mapping or 'balanced', not {class_weight!r}")
+    by_class = class_weight.items() if isinstance(class_weight, Mapping) else ()
+    settings = Settings(
+        solver=index(solver),
+        C=float(C),
+        p=float(p),
+        nu=float(nu),
+        eps=None if eps is None else float(eps),
+        bias=float(bias),
+        free_bias=bool(free_bias),
+        class_weights=tuple((int(label), float(weight)) for label, weight in by_class),
+        balanced=isinstance(class_weight, str),
+        scale=scale,
+        mapping=mapping,
+        components=None if components is None else index(components),
+        sigma=None if sigma is None else float(sigma),
+        fixed_norm=bool(fixed_norm),
+        calibrate=bool(calibrate),
+        seed=index(seed),
+        threads=None if threads is None else index(threads),
+        memory=sizes.parse_size(memory) if isinstance(memory, str) else memory,
+    ).validated()
+    data = dataset_of(X, y, sample_weight, settings, 0 if zero_based else 1)
+    with parallel.threads(settings.threads):
+        model = training.train(data, settings, start._model if start else None)
+    return Model(model, settings.threads)
+
+
+def dataset_of(
+    X: Rows,
+    y: ArrayLike | None,
+    weights: ArrayLike | None,
+    settings: Settings,
+    first_index: int = 1,
+) -> Dataset:
+    rows, task = inputs.checked_matrix(X), settings.problem.task
+    if not (n_rows := rows.shape[0]):
+        raise PylinearError("X has no rows")
+    if task is Task.ONE_CLASS:
+        labels = np.zeros(n_rows)
+    elif y is None:
+        raise PylinearError(f"{task.value} needs y")
+    elif task is Task.REGRESSION:
+        labels = inputs.checked_vector(y, "y", n_rows)
+    else:
+        labels = inputs.checked_classes(y, n_rows)
+    # A mapping would draw frequencies for an empty column, and so heed it in new rows.
+    table = inputs.table_of(rows, labels, first_index, drop_empty=bool(settings.mapping))
+    data = Dataset.of(table, settings.memory or sizes.available())
+    if weights is None:
+        return data
+    row_weights = inputs.checked_vector(weights, "sample_weight", n_rows)
+    if (row_weights < 0).any():
+        raise PylinearError("sample_weight must not be negative")
+    return data.weighted(row_weights)
+
+
+@overload
+def read_libsvm(
+    path: Path, *, n_features: int | None = ..., zero_based: bool = ..., dense: Literal[False] = ...
+) -> tuple[csr_array[np.float64], Array | None]: ...
+@overload
+def read_libsvm(
+    path: Path, *, n_features: int | None = ..., zero_based: bool = ..., dense: Literal[True]
+) -> tuple[Array, Array | None]: ...
+def read_libsvm(
+    path: Path, *, n_features: int | None = None, zero_based: bool = False, dense: bool = False
+) -> tuple[Any, Array | None]:
+    """Rows in float64, and labels or None. Column j is index j + 1, or index j if `zero_based`.
+
+    With `n_features` the result has that many columns, and greater indices are left out.
+    """
+    from scipy.sparse import csr_array
+
+    with parallel.threads():
+        X, y, ids, (least, greatest) = read_table(os.fspath(path), Labels.OPTIONAL)
+    if least == 0 and not zero_based:
+        raise PylinearError(f"{os.fspath(path)} has index 0; pass zero_based=True")
+    columns, width = ids - (not zero_based), greatest + zero_based
+    n_features = width if n_features is None else index(n_features)
+    if dense and not isinstance(X, Sparse) and len(ids) == width == n_features:
+        return X.values.astype(np.float64, copy=False), y
+    rows = X if isinstance(X, Sparse) else X.compressed()
+    dtype = np.int32 if max(width, rows.n_entries) < 2**31 else np.int64
+    indices = rows.indices if len(ids) == width else columns.astype(dtype)[rows.indices]
+    parts = (
+        rows.values.astype(np.float64, copy=False),
+        indices.astype(dtype, copy=False),
+        rows.starts.astype(dtype),
+    )
+    matrix = csr_array(parts, (rows.shape[0], width))
+    matrix.resize(rows.shape[0], n_features)
+    return matrix.toarray() if dense else matrix, y

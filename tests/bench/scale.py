@@ -1,0 +1,87 @@
+"""Large inputs: scale.py [growth] [cluster]. The files take 4 GB of disk while it runs."""
+
+import json
+import pickle
+import shutil
+
+import corpora
+from harness import PREDICT, TRAIN, WORK, header, row, run_tables, timed
+
+from pylinear import parallel
+from pylinear.places import cluster as clusters
+from pylinear.settings import Settings
+from pylinear.workflow.loading import load_onto
+from pylinear.workflow.training import train
+
+BIG, MODEL = WORK / "big", WORK / "model"
+
+
+def repeat(name, copies):
+    with open(BIG, "wb") as big:
+        for _ in range(copies):
+            with open(corpora.path(name), "rb") as file:
+                shutil.copyfileobj(file, big)
+
+
+def report(title, *options):
+    run = timed(TRAIN, "--json", *options, BIG, MODEL)
+    row(
+        title,
+        f"{run.seconds:.1f} s",
+        f"{run.megabytes:.0f} MB",
+        f"{json.loads(run.output)['objective']:,.0f}",
+    )
+
+
+def growth():
+    """C falls as the copies rise, so that every size has the same optimum."""
+    header("Job", "Time", "Peak memory", "Objective")
+    for copies in (1, 10):
+        repeat("fashion", copies)
+        size = f"{BIG.stat().st_size / 1e9:.1f} GB"
+        report(f"train, {size}", "-s", 2, "-c", 1 / copies)
+        run = timed(PREDICT, BIG, MODEL, WORK / "out")
+        row(f"predict, {size}", f"{run.seconds:.1f} s", f"{run.megabytes:.0f} MB", "")
+    report(f"train, {size}, `--memory 500M`", "-s", 2, "-c", 1 / copies, "--memory", "500M")
+    repeat("letter", 20)
+    for budget in ("4G", "300M"):
+        report(f"300,000 rows, `--orf --memory {budget}`", "--orf", "--memory", budget)
+    BIG.unlink()
+
+
+def cluster():
+    header("Job", "Time", "Peak memory of one process", "Objective")
+    repeat("fashion", 10)
+    report("3 GB, `-s 0`, two threads", "-s", 0, "-m", 2)
+    report("3 GB, `-s 0 --cluster local:2`", "-s", 0, "--cluster", "local:2")
+    _traffic(Settings(0))
+    BIG.unlink()
+
+
+def _traffic(settings):
+    """Count what crosses between the client and one worker."""
+    counts = {"round trips": 0, "bytes out": 0, "bytes back": 0}
+    submit, gather = clusters.Cluster.submit, clusters.Cluster.gather
+
+    def counting_submit(self, function, arguments):
+        plain = [a for a in arguments if not isinstance(a, clusters.Remote)]
+        counts["bytes out"] += len(pickle.dumps(plain))
+        return submit(self, function, arguments)
+
+    def counting_gather(self, futures):
+        results = gather(self, futures)
+        counts["round trips"] += 1
+        counts["bytes back"] += len(pickle.dumps(results[0]))
+        return results
+
+    with parallel.threads(), clusters.connect("local:2", None) as connected:
+        data = load_onto(connected, str(BIG), settings)
+        clusters.Cluster.submit, clusters.Cluster.gather = counting_submit, counting_gather
+        steps = train(data, settings).training["iterations"]
+    header(f"For each worker, over {steps} Newton steps", "In all", "Per step")
+    for name, count in counts.items():
+        row(name, f"{count:,}", f"{count / steps:,.0f}")
+
+
+if __name__ == "__main__":
+    run_tables({table.__name__: table for table in (growth, cluster)})

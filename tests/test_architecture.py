@@ -1,0 +1,54 @@
+"""The rules of docs/architecture.md."""
+
+import ast
+import re
+import tomllib
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+PACKAGE = ROOT / "pylinear"
+SOURCES = sorted(PACKAGE.rglob("*.py"))
+
+
+def layers():
+    page = (ROOT / "docs/architecture.md").read_text()
+    rows = re.findall(r"^\| (`.*?`) \|", page.split("## Layers")[1].split("\n## ")[0], re.M)
+    return [name for row in rows for name in re.findall(r"`(\w+)", row)]
+
+
+def imports(source):
+    for node in ast.walk(ast.parse(source.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def layer_of(source):
+    return source.relative_to(PACKAGE).parts[0].removesuffix(".py")
+
+
+def test_imports_point_down_the_documented_layers():
+    order = ["__main__", "__init__", *layers(), "__version__"]
+    for source in SOURCES:
+        below = order[order.index(layer_of(source)) :]
+        for name in imports(source):
+            if name.startswith("pylinear."):
+                assert name.split(".")[1] in below, f"{source.name} imports {name}"
+
+
+def test_only_the_commands_print_and_only_one_module_starts_threads():
+    for source in SOURCES:
+        names = set(imports(source))
+        if layer_of(source) != "cli":
+            assert "click" not in names
+            assert not re.search(r"\bprint\(", source.read_text()), source
+        if layer_of(source) != "parallel":
+            assert not any(re.match(r"threading.Thread|concurrent|threadpoolctl", n) for n in names)
+
+
+def test_every_loop_is_built_and_has_a_stub():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    built = {ROOT / module["sources"][0] for module in project["tool"]["setuptools"]["ext-modules"]}
+    assert built == {source for source in SOURCES if "cython" in imports(source)}
+    assert all(source.with_suffix(".pyi").exists() for source in built)
