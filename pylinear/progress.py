@@ -6,6 +6,7 @@ Work reports a fraction of its own share, and need not know what it is a part of
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import TypeVar
 
 from pylinear import parallel
@@ -60,9 +61,14 @@ def reach(fraction: float) -> None:
 
 def each(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """As `parallel.each`, with an equal part of the current share for every item."""
+    return parallel.each(partial(_tracked, function, 1 / len(items)), items)
 
-    def tracked(item: Item) -> Result:
-        with part(1 / len(items)):
-            return function(item)
 
-    return parallel.each(tracked, items)
+def in_turn(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """As `each`, but one item after another."""
+    return [_tracked(function, 1 / len(items), item) for item in items]
+
+
+def _tracked(function: Callable[[Item], Result], fraction: float, item: Item) -> Result:
+    with part(fraction):
+        return function(item)

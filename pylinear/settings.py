@@ -8,6 +8,7 @@ from pylinear.errors import PylinearError
 from pylinear.memory import MIN_BUDGET
 from pylinear.problems import SOLVERS, Problem, Task
 
+FORMATS = ("npz", "liblinear")
 MAPPINGS = ("rff", "orf", "sorf", "nystroem")
 SCALINGS = ("minmax", "maxabs", "standard")
 METRIC_NAMES = ("accuracy", "balanced-accuracy", "f1", "auc", "logloss", "mse", "mae")

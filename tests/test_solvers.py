@@ -44,7 +44,7 @@ def test_reaches_an_independent_optimum(solver, shape):
 @pytest.mark.parametrize("passes", [0, 2, 3000], ids=["newton", "handed over", "ascent"])
 @pytest.mark.parametrize("solver", [0, 1, 3, 4, 12, 13])
 def test_each_method_reaches_the_optimum(solver, passes, monkeypatch):
-    monkeypatch.setattr(choice.Solver, "_ascent_passes", lambda *_: passes)
+    monkeypatch.setattr(choice, "ascent_passes", lambda *_: passes)
     X, y = make_data(solver, n=40, n_classes=3)
     X[:2] = 0
     model = pylinear.train(X, y, solver=solver, eps=1e-7)

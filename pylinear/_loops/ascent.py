@@ -17,7 +17,7 @@ CACHE_BYTES = cython.declare(Index, 1 << 20)  # larger weights are worth prefetc
 @cython.cclass
 class Ascent:
     def bind(self, X: Rows, W: cython.double[:, ::1], active, eager, rises):
-        """Work on these weights, perhaps with spare columns. The other arrays have a place per row."""
+        """W may have spare columns. The other arrays have a place for each row."""
         self.X, self.W, self.weights = X, cython.address(W[0, 0]), W
         self.stride, self.is_wide = W.shape[1], 8 * W.shape[0] * W.shape[1] > CACHE_BYTES
         self.active, self.eager, self.rises = active, eager, rises

@@ -2,7 +2,7 @@
 """The Crammer-Singer loss, and coordinate ascent on its dual.
 
 A row of class y and cost c has duals a with a ≤ c·e_y and Σa = 0. With r = e_y − scores, its loss
-is the maximum of a·r. Smoothing the loss and stepping on the dual are both a projection on that set.
+is the maximum of a·r. Smoothing the loss and stepping on the dual both project on that set.
 """
 
 import cython
@@ -172,7 +172,7 @@ class Joint:
 @cython.final
 @cython.cclass
 class JointDual(Ascent):
-    """`duals` and `watched` have shape (n_samples, n_classes); a row steps on its watched classes."""
+    """`duals` and `watched` have shape (n_samples, n_classes). Only watched duals move."""
 
     joint: Joint
     squares: cython.const[cython.double][::1]

@@ -31,15 +31,22 @@ def heaviest(model: Model) -> list[dict[str, Any]]:
 def lines(model: Model) -> list[str]:
     problem, record, mapping = model.problem, model.training, model.mapping
     names = {Task.REGRESSION: ("C", "p"), Task.ONE_CLASS: ("nu",)}.get(problem.task, ("C",))
-    settings = [f"{name} = {record[name]}" for name in (*names, "eps") if record.get(name) is not None]
-    settings += [name.replace("_", " ") for name in ("free_bias", "balanced", "fixed_norm") if record.get(name)]
+    settings = [
+        f"{name} = {record[name]}" for name in (*names, "eps") if record.get(name) is not None
+    ]
+    settings += [
+        name.replace("_", " ")
+        for name in ("free_bias", "balanced", "fixed_norm")
+        if record.get(name)
+    ]
     labels = " ".join(map(str, model.labels[:MAX_LISTED]))
     rows, targets = model.weights.shape
     facts = {
         "solver": f"-s {model.solver}, {problem.description} ({problem.name})",
         "settings": ", ".join([*settings, f"bias = {model.bias:g}"]),
         "class weights": record.get("class_weights"),
-        "labels": labels + (f" ... ({len(model.labels)})" if len(model.labels) > MAX_LISTED else ""),
+        "labels": labels
+        + (f" ... ({len(model.labels)})" if len(model.labels) > MAX_LISTED else ""),
         "features": f"{len(model.feature_ids)}, up to index {model.index_range[1]}",
         "scale": record.get("scale"),
         "mapping": mapping and f"{mapping.name}, sigma = {mapping.sigma:g}, seed = {mapping.seed}",
@@ -61,4 +68,5 @@ def lines(model: Model) -> list[str]:
 
 def _convergence(record: dict[str, Any]) -> str:
     verdict = "yes" if record["converged"] else "NO"
-    return f"{verdict}, after {record.get('iterations')} iterations, with a gap of {record.get('duality_gap')}"
+    steps, gap = record.get("iterations"), record.get("duality_gap")
+    return f"{verdict}, after {steps} iterations, with a gap of {gap}"

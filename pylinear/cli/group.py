@@ -6,6 +6,7 @@ from pylinear import extras, parallel
 from pylinear.cli import predict_command, train_command
 from pylinear.cli.common import CONTEXT, File, echo_json, json_option, version_option
 from pylinear.errors import PylinearError
+from pylinear.settings import FORMATS
 
 
 @click.group(context_settings=CONTEXT, invoke_without_command=True)
@@ -41,7 +42,7 @@ def show(model_file: str, as_json: bool) -> None:
 @command.command()
 @click.option(
     "--format",
-    type=click.Choice(["npz", "liblinear"]),
+    type=click.Choice(FORMATS),
     required=True,
     envvar="PYLINEAR_FORMAT",
     help="The format to write.",
@@ -75,7 +76,10 @@ def plot(data_file: str, model_file: str, picture_file: str, zero_based: bool) -
     from pylinear.workflow.prediction import sample_rows
 
     kind, inputs = canvas.format_of(picture_file), [data_file, model_file]
-    with parallel.threads(), open_output(picture_file, inputs=inputs, failure=CANNOT_WRITE) as output:
+    with (
+        parallel.threads(),
+        open_output(picture_file, inputs=inputs, failure=CANNOT_WRITE) as output,
+    ):
         model = load_model(model_file)
         X, y = sample_rows(model, data_file, boundary.MAX_POINTS, zero_based)
         output.write(canvas.render(boundary.draw(model, X, y), kind))

@@ -71,7 +71,9 @@ def command(
             )
         if output_file is not None:
             inputs = (test_file, model_file)
-            output = stack.enter_context(open_output(output_file, inputs=inputs, failure=CANNOT_WRITE))
+            output = stack.enter_context(
+                open_output(output_file, inputs=inputs, failure=CANNOT_WRITE)
+            )
         columns = (
             Columns.PROBABILITIES if probabilities else Columns.SCORES if scores else Columns.NONE
         )

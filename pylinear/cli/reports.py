@@ -61,7 +61,10 @@ def report_lines(model: Model, tally: Tally) -> list[str]:
     labels = [row[0] for row in rows]
     if len(labels) <= MAX_MATRIX_CLASSES:
         counts = zip(labels, results["confusion_matrix"], strict=True)
-        confusion = [["true\\predicted", *labels], *([name, *row] for name, row in counts)]
+        confusion: list[list[Any]] = [
+            ["true\\predicted", *labels],
+            *([name, *row] for name, row in counts),
+        ]
     else:
         cells = ([label(true), label(given), n] for (true, given), n in sorted(tally.pairs.items()))
         confusion = [["true", "predicted", "rows"], *cells]

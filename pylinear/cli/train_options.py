@@ -13,7 +13,7 @@ from pylinear import memory
 from pylinear.cli.common import Command, File, json_option, threads_option, version_option
 from pylinear.errors import PylinearError
 from pylinear.problems import SOLVERS
-from pylinear.settings import MAPPINGS, METRIC_NAMES, SCALINGS, Settings
+from pylinear.settings import FORMATS, MAPPINGS, METRIC_NAMES, SCALINGS, Settings
 
 GRID_NAMES = {"c": "C", "sigma": "sigma", "p": "p", "nu": "nu"}
 SOLVER_HELP = "\n".join(f"{s:>3} {problem.description}" for s, problem in SOLVERS.items())
@@ -97,56 +97,77 @@ def _grid(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict
     return grid
 
 
-def _option(*names: str, value: tuple[str, Any] | None = None, help: str, **more: Any) -> Any:
-    kind = {"metavar": value[0], "type": value[1]} if value else {"is_flag": True}
-    return click.option(*names, help=help, **kind, **more)
+def _flag(*names: str, help: str) -> Any:
+    return click.option(*names, is_flag=True, help=help)
 
 
-def _choice(values: tuple[str, ...]) -> tuple[str, Any]:
-    return "NAME", click.Choice(values)
+def _valued(usage: str, name: str, kind: Any, help: str, **more: Any) -> Any:
+    """`usage` is the option and a word for its value; a tuple of names is a choice."""
+    option, metavar = usage.split()
+    if isinstance(kind, tuple) and isinstance(kind[0], str):
+        kind, help = click.Choice(kind), help.format(", ".join(kind))
+    return click.option(option, name, type=kind, metavar=metavar, help=help, **more)
 
 
-# fmt: off
 OPTIONS = [
-    _option("-s", "solver", value=("type", int), help=f"\b\nThe problem (default 1, or 2 with -C):\n{SOLVER_HELP}"),
-    _option("-c", "C", value=("cost", float), help="The parameter C (default 1)."),
-    _option("-p", "p", value=("epsilon", float), help="Half-width of regression's loss-free band (default 0.1)."),
-    _option("-n", "nu", value=("nu", float), help="The one-class SVM's share of outliers (default 0.5)."),
-    _option("-e", "eps", value=("epsilon", float), help="Tolerance. At LIBLINEAR's default for the solver, the objective is within 0.1% of the optimum."),
-    _option("-B", "bias", value=("bias", float), help="If bias >= 0, x becomes [x; bias] (default -1)."),
-    _option("-R", "free_bias", help="Do not regularise the bias; needs -B 1."),
-    _option("-wi", "class_weights", value=("weight", (int, float)), multiple=True, help="Multiply C by weight for class i, as in -w1 5 or -w-1 2."),
-    _option("-W", "row_weights", value=("FILE", File), help="Row weights, one per line."),
-    _option("-i", "start", value=("MODEL", File), help="Start from this model."),
-    _option("-v", "n_folds", value=("n", int), help="n-fold cross validation; writes no model."),
-    _option("-C", "automatic", help="Find C, and p or sigma where they apply; saves the best model if a model file is named."),
+    _valued("-s type", "solver", int, f"\b\nThe problem (default 1, or 2 with -C):\n{SOLVER_HELP}"),
+    _valued("-c cost", "C", float, "The parameter C (default 1)."),
+    _valued("-p epsilon", "p", float, "Half-width of regression's loss-free band (default 0.1)."),
+    _valued("-n nu", "nu", float, "The one-class SVM's share of outliers (default 0.5)."),
+    _valued("-e epsilon", "eps", float, "Tolerance; LIBLINEAR's default gives a gap of 0.1%."),
+    _valued("-B bias", "bias", float, "If bias >= 0, x becomes [x; bias] (default -1)."),
+    _flag("-R", "free_bias", help="Do not regularise the bias; needs -B 1."),
+    _valued(
+        "-wi weight",
+        "class_weights",
+        (int, float),
+        "Multiply C by weight for class i, as in -w1 5 or -w-1 2.",
+        multiple=True,
+    ),
+    _valued("-W FILE", "row_weights", File, "Row weights, one per line."),
+    _valued("-i MODEL", "start", File, "Start from this model."),
+    _valued("-v n", "n_folds", int, "n-fold cross validation; writes no model."),
+    _flag("-C", "automatic", help="Find C, and p or sigma; save the best model if one is named."),
     threads_option,
-    _option("-q", "quiet", help="Print only results and warnings."),
-    _option("--rff", help="Map with random Fourier features."),
-    _option("--orf", help="Map with orthogonal random features."),
-    _option("--sorf", help="Map with structured orthogonal random features."),
-    _option("--nystroem", help="Map with the kernel at sampled rows."),
-    _option("--fixed-norm", help="With --orf, give all frequencies one length."),
-    _option("--components", value=("D", int), help="Frequencies or landmarks (default 512 to 2048, by the number of features)."),
-    _option("--sigma", value=("S", float), help="The kernel's width (default: from the data)."),
-    _option("-g", "gamma", value=("G", float), help="The same as LIBSVM gives it: G = 1/(2 S^2)."),
-    _option("--seed", value=("N", int), help="Seed of every random choice (default 0)."),
-    _option("--scale", value=_choice(SCALINGS), help=f"Scale each feature: {', '.join(SCALINGS)}."),
-    _option("--balanced", help="Weigh classes inversely to their size."),
-    _option("--calibrate", help="Fit probabilities, so that predict -b 1 works for an SVM."),
-    _option("--grid", value=("NAME=A,B", str), multiple=True, callback=_grid, help="Try these values of c, sigma, p or nu; repeatable."),
-    _option("--metric", value=_choice(METRIC_NAMES), help=f"What -v, -C and --grid measure: {', '.join(METRIC_NAMES)}."),
-    _option("--stratify", help="Give each fold the same share of each class."),
-    _option("--plot", value=("FILE", File), help="Draw the search."),
-    _option("--format", value=_choice(("npz", "liblinear")), default="npz", envvar="PYLINEAR_FORMAT", help="Of the model: npz, or liblinear for text (default: $PYLINEAR_FORMAT, or npz)."),
-    _option("--memory", value=("SIZE", str), help="Stream what does not fit in this, such as 500M (default: what is free)."),
-    _option("--cluster", value=("ADDRESS", str), help="Train on a Dask cluster, or on N workers started here with local:N."),
+    _flag("-q", "quiet", help="Print only results and warnings."),
+    _flag("--rff", help="Map with random Fourier features."),
+    _flag("--orf", help="Map with orthogonal random features."),
+    _flag("--sorf", help="Map with structured orthogonal random features."),
+    _flag("--nystroem", help="Map with the kernel at sampled rows."),
+    _flag("--fixed-norm", help="With --orf, give all frequencies one length."),
+    _valued("--components D", "components", int, "Frequencies or landmarks (default 512 to 2048)."),
+    _valued("--sigma S", "sigma", float, "The kernel's width (default: from the data)."),
+    _valued("-g G", "gamma", float, "The same as LIBSVM gives it: G = 1/(2 S^2)."),
+    _valued("--seed N", "seed", int, "Seed of every random choice (default 0)."),
+    _valued("--scale NAME", "scale", SCALINGS, "Scale each feature: {}."),
+    _flag("--balanced", help="Weigh classes inversely to their size."),
+    _flag("--calibrate", help="Fit probabilities, so that predict -b 1 works for an SVM."),
+    _valued(
+        "--grid NAME=A,B",
+        "grid",
+        str,
+        "Try these values of c, sigma, p or nu; repeatable.",
+        multiple=True,
+        callback=_grid,
+    ),
+    _valued("--metric NAME", "metric", METRIC_NAMES, "What -v, -C and --grid measure: {}."),
+    _flag("--stratify", help="Give each fold the same share of each class."),
+    _valued("--plot FILE", "plot", File, "Draw the search."),
+    _valued(
+        "--format NAME",
+        "format",
+        FORMATS,
+        "Of the model: {} (default: $PYLINEAR_FORMAT, or npz).",
+        default="npz",
+        envvar="PYLINEAR_FORMAT",
+    ),
+    _valued("--memory SIZE", "memory", str, "Stream what does not fit in this, such as 500M."),
+    _valued("--cluster ADDRESS", "cluster", str, "Train on Dask; local:N starts N workers here."),
     json_option,
     version_option,
     click.argument("training_set_file", type=File, metavar="training_set_file"),
     click.argument("model_file", type=File, required=False, metavar="[model_file]"),
 ]
-# fmt: on
 
 
 def with_options(function: Callable[..., None]) -> Callable[..., None]:
@@ -168,7 +189,7 @@ def interpret(options: dict[str, Any]) -> tuple[Settings, Job]:
         options["memory"] = memory.parse_size(options["memory"])
     given = {name: options[name] for name in Settings._fields if options[name] is not None}
     job = Job._make(frozenset(given) if n == "given" else options[n] for n in Job._fields)
-    settings = Settings(**{"solver": 2 if job.automatic else 1} | given)
+    settings = Settings(solver=2 if job.automatic else 1)._replace(**given)
     _refuse_idle_options(job)
     return settings.validated(), job
 

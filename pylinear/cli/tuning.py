@@ -37,7 +37,9 @@ class Tuning:
             taken = [*job.inputs, *([job.model_path] if job.model_path else [])]
             if job.plot == job.model_path:
                 raise click.UsageError("--plot and the model file have the same name")
-            self.plot = stack.enter_context(open_output(job.plot, inputs=taken, failure=CANNOT_WRITE))
+            self.plot = stack.enter_context(
+                open_output(job.plot, inputs=taken, failure=CANNOT_WRITE)
+            )
         if job.automatic and "solver" not in job.given:
             click.echo("Solver not specified. Using -s 2", err=True)
 
@@ -56,7 +58,8 @@ class Tuning:
             self._say("\n".join(self._sweep(trials) if self.job.automatic else self._table(trials)))
         self._say("\n".join(self._verdict(best)))
         if self.job.plot is not None:
-            from pylinear.pictures import canvas, search as pictures
+            from pylinear.pictures import canvas
+            from pylinear.pictures import search as pictures
 
             figure = pictures.draw(trials, best, self.searched, self.metric)
             self.plot.write(canvas.render(figure, self.plot_format))

@@ -1,5 +1,7 @@
 """Distances to a fixed set of rows, and the σ that they suggest."""
 
+from typing import Any
+
 import numpy as np
 
 from pylinear.arrays import Array
@@ -33,17 +35,16 @@ class Anchors:
         distances += self.squares
         return np.maximum(distances, 0, out=distances)
 
-    def _prepared(self, X: Stored) -> tuple[Array, Array]:
-        everything = np.arange(X.shape[0])
+    def _prepared(self, X: Stored) -> tuple[Any, Array]:
         if self.is_dense:
-            rows = (X.dense_rows(everything, np.float64) - self.origin) / self.unit
+            rows = (X.dense_rows(np.arange(X.shape[0]), np.float64) - self.origin) / self.unit
             return rows, np.einsum("ij,ij->i", rows, rows)
         from scipy.sparse import csr_array
 
         taken = X.compressed()
         taken.values /= self.unit
         sparse = csr_array((taken.values, taken.indices, taken.starts), taken.shape)
-        return sparse, taken.row_squares()  # type: ignore[return-value]
+        return sparse, taken.row_squares()
 
 
 def automatic_sigma(sample: Sparse) -> float:

@@ -27,7 +27,9 @@ class Hadamard(Waves):
 
     @classmethod
     def draw(cls, sigma: float, seed: int, n_inputs: int, count: int) -> "Hadamard":
-        signs = np.random.default_rng(seed).choice(np.int8([-1, 1]), _shape(n_inputs, count))
+        signs = np.random.default_rng(seed).choice(
+            np.array([-1, 1], np.int8), _shape(n_inputs, count)
+        )
         return cls(sigma, seed, n_inputs, signs, count)
 
     @classmethod

@@ -42,7 +42,7 @@ class GrowingArray:
         array, length = self._array, self.length
         del self._array
         ratio = array.itemsize // np.dtype(dtype or array.dtype).itemsize
-        if ratio > 1:
+        if dtype and ratio > 1:
             # In place, since a copy would be the peak of the whole job. Writing trails reading.
             for start in range(0, length, NARROWING_STEP):
                 span = slice(start, min(start + NARROWING_STEP, length))

@@ -7,7 +7,6 @@ from pylinear.formats.output import Writable
 from pylinear.formats.source import open_source
 from pylinear.model import Model
 
-FORMATS = ("npz", "liblinear")
 CANNOT_SAVE = "can't save model to file"
 CANNOT_OPEN = "can't open model file"
 MAX_TEXT_INDEX = 1 << 27  # the text has a line per index; the widest public data has 55 million

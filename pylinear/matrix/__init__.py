@@ -1,6 +1,8 @@
 """Rows of features behind one small interface, however they are stored."""
 
 from pylinear.matrix.base import Matrix
-from pylinear.matrix.stored import Dense, Sparse, Stored
+from pylinear.matrix.dense import Dense
+from pylinear.matrix.sparse import Sparse
+from pylinear.matrix.stored import Stored
 
 __all__ = ["Dense", "Matrix", "Sparse", "Stored"]

@@ -8,7 +8,7 @@ import numpy as np
 from pylinear.arrays import Array, DType
 
 if TYPE_CHECKING:
-    from pylinear.matrix.stored import Sparse
+    from pylinear.matrix.sparse import Sparse
 
 
 class Matrix(ABC):

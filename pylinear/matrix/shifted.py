@@ -4,7 +4,8 @@ import numpy as np
 
 from pylinear.arrays import Array, DType
 from pylinear.matrix.base import Matrix
-from pylinear.matrix.stored import Sparse, Stored
+from pylinear.matrix.sparse import Sparse
+from pylinear.matrix.stored import Stored
 
 
 class Shifted(Matrix):
@@ -20,7 +21,7 @@ class Shifted(Matrix):
         return scores
 
     def transposed_dot(self, R: Array) -> Array:
-        return self.stored.transposed_dot(R) + np.outer(self.shift, R.sum(axis=0))
+        return np.asarray(self.stored.transposed_dot(R) + np.outer(self.shift, R.sum(axis=0)))
 
     def grams(self, R: Array, dtype: DType) -> Array:
         # The terms can cancel, so float32 would not be enough.

@@ -1,11 +1,10 @@
-"""Matrices whose rows are in memory, dense or sparse."""
+"""What dense and sparse matrices share: all that compiled loops over their rows can do."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
 from copy import copy
 from functools import cached_property, reduce
 from operator import iadd
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -16,8 +15,9 @@ from pylinear.arrays import Array, DType
 from pylinear.matrix.base import Matrix
 from pylinear.matrix.layout import VECTOR_WIDTH, aligned_zeros, padded, padded_width
 
-# BLAS beats the loops on dense rows that have this many targets, or at most this many features.
-BLAS_TARGETS, BLAS_FEATURES = 24, 32
+if TYPE_CHECKING:
+    from pylinear.matrix.sparse import Sparse
+
 BLAS_CALL_TIME = 60_000  # nanoseconds of Python around one Gram matrix
 BLOCK_CELLS = 1 << 20  # of a block of rows expanded for BLAS
 
@@ -86,12 +86,12 @@ class Stored(Matrix):
             products.add_by_target_roughly(X, R, vectors, sums, scratch, start, stop)
             out += sums
 
-        return self._sum(add, (), shape, R.shape[1])[:, :n_features].T * sizes
+        return np.asarray(self._sum(add, (), shape, R.shape[1])[:, :n_features].T * sizes)
 
     def _accumulate(self, R: Array, V: Array | None) -> Array:
         n_features, n_targets = self.shape[1], R.shape[1]
         # Measured: all targets at once cost about as much as 1 + n_targets / 6 single ones.
-        if _targets_per_row(R) <= 1 + n_targets / 6:
+        if targets_per_row(R) <= 1 + n_targets / 6:
             by_target = None if V is None else np.ascontiguousarray(V.T)
             shape = (n_targets, n_features)
             return self._sum(products.add_by_target, (R, by_target), shape, n_targets).T
@@ -117,14 +117,15 @@ class Stored(Matrix):
     def grams(self, R: Array, dtype: DType) -> Array:
         n_features, n_targets = self.shape[1], R.shape[1]
         row_length = self.n_entries / max(self.shape[0], 1)
-        n_rows = len(R) * _targets_per_row(R)
+        n_rows = len(R) * targets_per_row(R)
         saving = n_rows * (outer_product_time(row_length) - blas_gram_time(n_features))
         if saving < BLAS_CALL_TIME * n_targets:
             shape = (n_targets, n_features, n_features)
             return self._sum(products.add_outer_products, (R,), shape, n_targets * row_length)
         grams = np.zeros((n_targets, n_features, n_features), dtype)
-        for_target = parallel.each if self._work(n_targets * n_features) > 4e6 else map
-        list(for_target(lambda j: self._add_gram(R[:, j], grams[j]), range(n_targets)))
+        is_large = n_rows * blas_gram_time(n_features) > 10 * BLAS_CALL_TIME * n_targets
+        for_each = parallel.each if is_large else map
+        list(for_each(lambda j: self._add_gram(R[:, j], grams[j]), range(n_targets)))
         return grams
 
     def _add_gram(self, weights: Array, gram: Array) -> None:
@@ -136,15 +137,12 @@ class Stored(Matrix):
             block = self.dense_rows(rows, gram.dtype, np.sqrt(np.abs(weights[rows])))
             return block.T @ block, weights[rows[0]] > 0
 
-        blocks = []
-        for rows in (np.flatnonzero(weights > 0), np.flatnonzero(weights < 0)):
-            count = -(-len(rows) // most)
-            # Equal blocks, as many for each thread.
-            blocks += (
-                np.array_split(rows, count + -count % min(count, parallel.thread_count()))
-                if count
-                else []
-            )
+        blocks = [
+            block
+            for rows in (np.flatnonzero(weights > 0), np.flatnonzero(weights < 0))
+            if len(rows)
+            for block in np.array_split(rows, -(-len(rows) // most))
+        ]
         for part, adds in parallel.stream(block_gram, blocks, ahead=1):
             (np.add if adds else np.subtract)(gram, part, out=gram)
 
@@ -160,25 +158,11 @@ class Stored(Matrix):
         return counts
 
     def transposed(self) -> "tuple[Sparse, Array]":
-        def count(start: int, stop: int) -> tuple[int, int, Array]:
-            counts = np.zeros(self.shape[1], np.int64)
-            products.count_columns(self.rows, counts, start, stop)
-            return start, stop, counts
+        from pylinear.matrix.sparse import transposed
 
-        parts = parallel.over_ranges(count, self.shape[0], self.n_entries)
-        counts = np.array([part[2] for part in parts])
-        starts = np.concatenate([[0], counts.sum(axis=0).cumsum()])
-        cursors = starts[:-1] + counts.cumsum(axis=0) - counts
-        values, indices = np.empty(self.n_entries), np.empty(self.n_entries, np.int32)
-        parallel.each(
-            lambda p: products.scatter_columns(
-                self.rows, cursors[p], values, indices, *parts[p][:2]
-            ),
-            range(len(parts)),
-        )
         offsets = np.zeros(self.shape[1])
         offsets[self.n_stored_columns :] = self.bias
-        return Sparse(values, indices, starts, self.shape[0]), offsets
+        return transposed(self), offsets
 
     def _work(self, n_targets: float) -> float:
         return self.n_entries * (1 + n_targets / VECTOR_WIDTH)
@@ -199,114 +183,6 @@ class Stored(Matrix):
         return total
 
 
-class Dense(Stored):
-    def __init__(self, values: Array) -> None:
-        self.values = values
-        self.shape = (values.shape[0], values.shape[1])
-        self.n_entries = values.size
-
-    def _compile(self) -> Rows:
-        return Rows(self.values.reshape(-1), None, None, self.values.shape[1], self.bias)
-
-    def row_range(self, start: int, stop: int) -> Self:
-        return type(self)(self.values[start:stop]).with_bias(self.bias)
-
-    def take(self, rows: Array) -> "Dense":
-        return Dense(self.values[rows]).with_bias(self.bias)
-
-    def compressed(self) -> "Sparse":
-        block = self.values.astype(np.float64)
-        starts = np.concatenate([[0], np.count_nonzero(block, axis=1).cumsum()])
-        return Sparse(
-            block[block != 0], block.nonzero()[1].astype(np.int32), starts, block.shape[1]
-        )
-
-    def scaled(self, scale: Array, shift: Array) -> "Dense":
-        values = self.values * scale
-        values += shift
-        return Dense(values)
-
-    def dot(self, W: Array) -> Array:
-        if not self._suits_blas(W.shape[1]):
-            return super().dot(W)
-        out = np.empty((self.shape[0], W.shape[1]), order="F")
-
-        def fill(start: int, stop: int) -> None:
-            for span, block in self._blocks(start, stop, W.shape[1]):
-                np.matmul(W[: block.shape[1]].T, block.T, out=out[span].T)
-                if self.bias > 0:
-                    out[span] += self.bias * W[-1]
-
-        parallel.over_ranges(fill, len(out), self._work(W.shape[1]))
-        return out
-
-    def transposed_dot(self, R: Array) -> Array:
-        if not self._suits_blas(R.shape[1]) or _targets_per_row(R) < R.shape[1] / 12:
-            return super().transposed_dot(R)
-
-        def add(_: Rows, out: Array, start: int, stop: int) -> None:
-            for span, block in self._blocks(start, stop, R.shape[1]):
-                out[:, : block.shape[1]] += R[span].T @ block
-            if self.bias > 0:
-                out[:, -1] = self.bias * R[start:stop].sum(axis=0)
-
-        return self._sum(add, (), (R.shape[1], self.shape[1]), R.shape[1]).T
-
-    def _suits_blas(self, n_targets: int) -> bool:
-        return n_targets >= BLAS_TARGETS or self.shape[1] <= BLAS_FEATURES
-
-    def _blocks(self, start: int, stop: int, n_targets: int) -> Iterator[tuple[slice, Array]]:
-        """Rows in float64, few enough to stay in cache."""
-        size = max(BLOCK_CELLS // 8 // (self.shape[1] + n_targets), 64)
-        for first in range(start, stop, size):
-            span = slice(first, min(first + size, stop))
-            yield span, self.values[span].astype(np.float64, copy=False)
-
-
-class Sparse(Stored):
-    """Compressed rows: int32 or uint16 `indices`, ascending and distinct in each row; int64 `starts`."""
-
-    def __init__(self, values: Array, indices: Array, starts: Array, n_columns: int) -> None:
-        self.values, self.indices, self.starts = values, indices, starts
-        self.shape = (len(starts) - 1, n_columns)
-        self.n_entries = len(values)
-
-    def _compile(self) -> Rows:
-        return Rows(self.values, self.indices, self.starts, self.n_stored_columns, self.bias)
-
-    def row_range(self, start: int, stop: int) -> Self:
-        starts = self.starts[start : stop + 1]
-        span = slice(starts[0], starts[-1])
-        return type(self)(
-            self.values[span], self.indices[span], starts - starts[0], self.n_stored_columns
-        ).with_bias(self.bias)
-
-    def take(self, rows: Array) -> "Sparse":
-        starts = np.concatenate([[0], (self.starts[rows + 1] - self.starts[rows]).cumsum()])
-        values, indices = (np.empty(starts[-1], part.dtype) for part in (self.values, self.indices))
-        for source, target in ((self.values, values), (self.indices, indices)):
-            spans = source.itemsize * self.starts[rows], source.itemsize * starts
-            products.copy_spans(source.view(np.uint8), *spans, target.view(np.uint8))
-        return Sparse(values, indices, starts, self.n_stored_columns).with_bias(self.bias)
-
-    def compressed(self) -> "Sparse":
-        values, indices = self.values.astype(np.float64), self.indices.astype(np.int32)
-        return Sparse(values, indices, self.starts, self.n_stored_columns)
-
-    def __add__(self, other: "Sparse") -> "Sparse":
-        """The rows of both, one after the other."""
-        values, indices = np.r_[self.values, other.values], np.r_[self.indices, other.indices]
-        starts = np.r_[self.starts, self.n_entries + other.starts[1:]]
-        return Sparse(values, indices, starts, self.shape[1])
-
-    def scaled(self, scale: Array, shift: Array) -> "Sparse":
-        values = scale[self.indices]
-        values *= self.values
-        if shift.any():
-            values += shift[self.indices]
-        return Sparse(values, self.indices, self.starts, self.shape[1])
-
-
 def outer_product_time(row_length: float) -> float:
     """Measured nanoseconds for one row's share of a Gram matrix, by the loop."""
     return row_length * (4 + 0.5 * row_length)
@@ -317,7 +193,7 @@ def blas_gram_time(n_features: int) -> float:
     return 30 + n_features * (1 + n_features / 64)
 
 
-def _targets_per_row(R: Array) -> float:
+def targets_per_row(R: Array) -> float:
     """About how many entries in a row of R are not 0."""
     sample = R[:: len(R) // 256 + 1]
     return np.count_nonzero(sample) / max(len(sample), 1)

@@ -102,7 +102,7 @@ class Separable(Losses):
         self.problem, self.targets, self.stiffness = problem, targets, np.full(len(targets), 2.0)
         self.smoothed = problem.loss is Loss.HINGE
         self.piecewise = problem.loss is not Loss.LOGISTIC
-        self.typical_cost = float(targets[0, 2])
+        self.typical_cost = float(targets[0, 1:3].mean())
 
     def take(self, targets: Array) -> Self:
         return type(self)(self.problem, self.targets[targets]).with_stiffness(
@@ -110,8 +110,13 @@ class Separable(Losses):
         )
 
     @property
+    def costs(self) -> Array:
+        """For each target, the greater of its two costs; never 0."""
+        return np.asarray(np.maximum(self.targets[:, 1:3].max(axis=1), 1 / UNBOUNDED))
+
+    @property
     def units(self) -> Array:
-        return self.stiffness * np.maximum(self.targets[:, 1:3].max(axis=1), 1e-300)
+        return np.asarray(self.stiffness * self.costs)
 
     def aims_and_costs(self, examples: Examples) -> tuple[Array, Array]:
         """Each row's aim and cost for the first target."""

@@ -31,7 +31,7 @@ class Penalty(NamedTuple):
     bias_slope: float = 0.0
 
     def value(self, W: Array) -> Array:
-        return 0.5 * self.square(W) + self.bias_slope * W[-1:].sum(axis=0)
+        return np.asarray(0.5 * self.square(W) + self.bias_slope * W[-1:].sum(axis=0))
 
     def square(self, V: Array) -> Array:
         return column_dots(V[: self.n_ridged], V[: self.n_ridged])
@@ -46,7 +46,7 @@ class Penalty(NamedTuple):
 
     def slope(self, W: Array, V: Array) -> Array:
         ridged = slice(self.n_ridged)
-        return column_dots(W[ridged], V[ridged]) + self.bias_slope * V[-1:].sum(axis=0)
+        return np.asarray(column_dots(W[ridged], V[ridged]) + self.bias_slope * V[-1:].sum(axis=0))
 
 
 class Cache(NamedTuple):
@@ -88,7 +88,7 @@ class Objective(NamedTuple):
 
 
 class Point(NamedTuple):
-    """The objective at some weights. `gradient` belongs to the smoothed loss, `value` to the true."""
+    """The objective at some weights. `gradient` is of the smoothed loss, `value` of the true."""
 
     objective: Objective
     weights: Array
@@ -100,7 +100,7 @@ class Point(NamedTuple):
     @property
     def slack(self) -> Array:
         """The part of the duality gap that smoothing causes."""
-        return np.maximum(self.sums.true_loss - self.sums.loss - self.sums.proximal, 0)
+        return np.asarray(np.maximum(self.sums.true_loss - self.sums.loss - self.sums.proximal, 0))
 
     def take(self, targets: Array) -> Point:
         return Point(
@@ -131,7 +131,7 @@ class Point(NamedTuple):
 
 
 class Line:
-    """The objective along `weights + step·direction`, at the price of one pass over the features."""
+    """The objective along `weights + step·direction`, for one pass over the features."""
 
     def __init__(self, start: Point, direction: Array) -> None:
         self.start, self.direction = start, direction
@@ -159,7 +159,7 @@ class Line:
 
 
 def column_dots(A: Array, B: Array) -> Array:
-    return np.asarray(np.vecdot(A, B, axis=0))
+    return np.asarray(np.vecdot(A.T, B.T))
 
 
 def stacked(W: Array, width: int) -> Array:

@@ -60,7 +60,7 @@ class Shards(NamedTuple):
 
 
 def _kept_rows(examples: Examples, factor: int) -> Array:
-    """A multiplicative hash of the row number, so as not to fall in step with a period in the file."""
+    """By a hash of the row number, so as not to fall in step with a period in the file."""
     numbers = np.arange(examples.start, examples.span.stop).astype(np.uint32)
     return np.flatnonzero(numbers * np.uint32(2246822519) < 2**32 // factor)
 

@@ -3,7 +3,6 @@
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
 from pylinear.arrays import Array
@@ -50,10 +49,7 @@ def _classes(axes: Axes, model: Model, X: Stored, y: Array, scores: Array) -> No
     palette = matplotlib.colormaps["tab10" if len(labels) <= 10 else "tab20"]
     colours = palette(np.arange(len(labels)) % palette.N)
     regions = np.searchsorted(labels, model.decide(grid_scores)).reshape(side, side)
-    limits = {"vmin": -0.5, "vmax": len(labels) - 0.5}
-    axes.pcolormesh(
-        *grid, regions, cmap=ListedColormap(colours), alpha=0.13, rasterized=True, **limits
-    )  # type: ignore[arg-type]
+    axes.pcolormesh(*grid, colours[regions, :3], alpha=0.13, rasterized=True)
     _lines(axes, model, grid, grid_scores)
 
     size = np.clip(4000 / len(y), 5, 22)

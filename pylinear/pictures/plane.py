@@ -28,7 +28,7 @@ class Plane(NamedTuple):
 
 
 def plane_for(model: Model, X: Stored) -> Plane:
-    """The features themselves if there are two; else through the mean, along the weights if linear."""
+    """Two features are their own plane. Otherwise it goes through the mean."""
     n_rows, n_features = X.shape
     if n_features <= 2:
         names = [*(f"feature {index}" for index in model.feature_ids), "row", "row"]

@@ -197,7 +197,7 @@ class Cluster:
         ]
 
     def _check_versions(self) -> None:
-        for package, ours in (("distributed", distributed.__version__), ("pylinear", __version__)):
+        for package, ours in (("distributed", version("distributed")), ("pylinear", __version__)):
             # A function of the standard library runs even on a worker that lacks pylinear.
             for worker, future in zip(self.workers, self._on_each(version, package), strict=True):
                 try:

@@ -15,12 +15,12 @@ from pylinear import parallel
 from pylinear.arrays import Array
 from pylinear.errors import PylinearError
 from pylinear.formats.libsvm import Labels, read_table
-from pylinear.formats.models import CANNOT_SAVE, FORMATS, load_model, write_model
+from pylinear.formats.models import CANNOT_SAVE, load_model, write_model
 from pylinear.formats.output import open_output
 from pylinear.matrix import Sparse
 from pylinear.problems import Task
 from pylinear.python import inputs
-from pylinear.settings import Settings
+from pylinear.settings import FORMATS, Settings
 from pylinear.workflow import training
 from pylinear.workflow.dataset import Dataset
 from pylinear.workflow.prediction import finite_scores, require_probabilities
@@ -225,11 +225,11 @@ def read_libsvm(
     rows = X if isinstance(X, Sparse) else X.compressed()
     dtype = np.int32 if max(width, rows.n_entries) < 2**31 else np.int64
     indices = rows.indices if len(ids) == width else columns.astype(dtype)[rows.indices]
-    parts = (
+    parts: Any = (
         rows.values.astype(np.float64, copy=False),
         indices.astype(dtype, copy=False),
         rows.starts.astype(dtype),
     )
-    matrix = csr_array(parts, (rows.shape[0], width))
+    matrix: Any = csr_array(parts, (rows.shape[0], width))
     matrix.resize(rows.shape[0], n_features)
     return matrix.toarray() if dense else matrix, y

@@ -1,1 +1,1 @@
-"""Methods of minimisation. `choice.Solver` picks one from the problem and the shape of the data."""
+"""Methods of minimisation. `solver.Solver` runs the one that `choice` picks."""

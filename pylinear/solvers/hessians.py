@@ -5,16 +5,19 @@ taken out. Where a row's share is dear, rows are also sampled in proportion to t
 Hessians are held per unit of cost, so they stay valid when only C changes.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from pylinear import parallel
 from pylinear._loops.drift import follow
 from pylinear.arrays import Array, DType
 from pylinear.matrix import Matrix
 from pylinear.matrix.stored import blas_gram_time, outer_product_time
 from pylinear.objectives.losses import Losses
-from pylinear.objectives.objective import Cache, Objective, Point
+from pylinear.objectives.objective import Cache, Point
 from pylinear.objectives.shards import Shards
 from pylinear.places import Spread
 
@@ -24,7 +27,8 @@ LEEWAY = 2.0  # otherwise a row may be held wrongly by this factor
 ROWS_PER_FEATURE, PIECEWISE_ROWS_PER_FEATURE = 8, 20
 # Beyond this diagonal, float32's rounding errors would rival the penalty's unit curvature.
 FLOAT32_DIAGONAL = 1e6
-UPDATE_BYTES = 1 << 22  # of the Hessians that are built in one pass over rows in memory
+
+Result = TypeVar("Result")
 
 
 def product_time(shards: Shards) -> float:
@@ -36,10 +40,14 @@ def gram_time(shards: Shards) -> float:
     return min(outer_product_time(shards.row_length), blas_gram_time(shards.n_columns))
 
 
-class _Request(NamedTuple):
-    """For some columns of a point: their targets, and the arguments of `follow`."""
+def is_cheap(shards: Shards) -> bool:
+    return gram_time(shards) <= CHEAP_PRODUCTS * product_time(shards)
 
-    targets: Array
+
+class _Request(NamedTuple):
+    """The arguments of `follow`, for some columns of a point."""
+
+    places: Array  # of their targets in the bank
     columns: Array
     units: Array
     least: Array
@@ -47,79 +55,87 @@ class _Request(NamedTuple):
 
 
 class Hessians:
-    """`units[target] * matrices[target]` approximates a Hessian as of its last `update`."""
+    """`units[target] * matrices[target]` approximates a Hessian as of its last `update`.
 
-    def __init__(self, objective: Objective) -> None:
-        self.shards = shards = objective.shards
-        self.coupled = objective.losses.width > 1
-        self.row_time = gram_time(shards)
-        self.cheap = self.coupled or self.row_time <= CHEAP_PRODUCTS * product_time(shards)
-        n_targets, size = len(objective.losses), objective.n_weights
+    Methods take a point, and the batch's numbers for its targets. Targets are kept in banks that
+    share each pass over the rows, unless a pass is cheap and a Hessian dear: then each thread takes
+    one target.
+    """
+
+    def __init__(self, shards: Shards, losses: Losses, n_targets: int) -> None:
+        self.shards, self.row_time = shards, gram_time(shards)
+        self.coupled = losses.width > 1
+        self.cheap = self.coupled or is_cheap(shards)
+        size = shards.n_columns * losses.width
         self.matrices = np.zeros((n_targets, size, size), np.float64 if self.cheap else np.float32)
         self.units, self.is_exact = np.ones(n_targets), np.ones(n_targets, bool)
-        # For each target, the curvature with which its Hessian holds each row.
-        self._held: Spread[Array] | None = None
+        self._side_by_side = shards.X.whole is not None and not self.cheap
+        room = shards.spare_bytes / 8 // max(self.matrices[0].nbytes, 1)
+        self._bank_size = 1 if self._side_by_side else int(min(max(room, 1), n_targets))
+        # For each bank, the curvature with which each of its Hessians holds each row.
+        self._held: dict[int, Spread[Array]] = {}
 
-    def observe(self, point: Point, targets: Array) -> None:
-        """Take note of each new point; `targets` gives the batch's numbers for its columns."""
-        self._point, self._targets = point, targets
-
-    def update_time(self) -> Array:
+    def update_time(self, point: Point, targets: Array) -> Array:
         """Nanoseconds that `update` would take for each column."""
-        if self.coupled:
-            return self._point.sums.n_curved * self.row_time
-        request = self._request(np.arange(len(self._targets)))
-        counts = self._point.cache.sum(_count, self._held, len(self.units), request)
-        return np.asarray(counts[:, :2].min(axis=1) * self.row_time)
 
-    def update(self, columns: Array) -> None:
-        point, X = self._point, self.shards.X
+        def count(bank: int, request: _Request) -> Array:
+            counts = point.cache.sum(_count, self._held.get(bank), self._bank_size, request)
+            return np.asarray(counts[:, :2].min(axis=1))
+
+        everything = np.arange(len(targets))
+        return np.concatenate(self._over_banks(count, point, targets, everything)) * self.row_time
+
+    def update(self, point: Point, targets: Array, columns: Array) -> None:
         if self.coupled:
-            self.matrices = X.sum(_build_coupled, point.cache, point.objective.losses)
+            self.matrices = self.shards.X.sum(_build_coupled, point.cache, point.objective.losses)
             return
-        room = UPDATE_BYTES if X.whole else self.shards.spare_bytes / 8
-        size = max(1, int(room // max(self.matrices[0].nbytes, 1)))
-        for start in range(0, len(columns), size):
-            self._update_group(self._request(columns[start : start + size]))
+        self._over_banks(partial(self._update_bank, point), point, targets, columns)
         if self.matrices.dtype == np.float32:
             diagonals = self.units[:, None] * self.matrices.diagonal(axis1=1, axis2=2)
             if not diagonals.max() < FLOAT32_DIAGONAL:
-                self.matrices, self._held = np.zeros(self.matrices.shape), None
-                self.update(columns)
+                self.matrices, self._held = np.zeros(self.matrices.shape), {}
+                self.update(point, targets, columns)
 
-    def release(self) -> None:
-        """Let go of the point, and with it the shards' scores."""
-        del self._point
-
-    def _update_group(self, request: _Request) -> None:
-        targets = request.targets
-        plan, counts = self._point.cache.keep(_plan, self._held, len(self.units), request)
+    def _update_bank(self, point: Point, bank: int, request: _Request) -> None:
+        plan, counts = point.cache.keep(_plan, self._held.get(bank), self._bank_size, request)
         n_changed, n_held, n_inexact = counts.T
         # Taking rows out leaves their rounding errors behind, so a near tie starts afresh.
         kept = n_changed < 0.8 * n_held
-        self._held, changes = self.shards.X.keep(_apply, plan, targets, kept, self.matrices.dtype)
+        self._held[bank], changes = self.shards.X.keep(
+            _apply, plan, request.places, kept, self.matrices.dtype
+        )
+        targets = bank * self._bank_size + request.places
         for target, keeps, change in zip(targets, kept, changes, strict=True):
             np.add(self.matrices[target] if keeps else 0, change, out=self.matrices[target])
         self.units[targets], self.is_exact[targets] = request.units, n_inexact == 0
 
-    def _request(self, columns: Array) -> _Request:
-        point, targets = self._point, self._targets[columns]
-        units = point.objective.losses.units[columns]
-        if self.cheap:
-            return _Request(targets, columns, units, np.zeros(len(columns)), 1.0)
-        affordable = point.sums.n_curved[columns] * product_time(self.shards) / self.row_time
-        wanted = (
-            PIECEWISE_ROWS_PER_FEATURE if point.objective.losses.piecewise else ROWS_PER_FEATURE
-        )
-        n_rows = np.maximum(wanted * self.shards.n_columns, affordable)
-        least = point.sums.curvature[columns] / units / n_rows
-        return _Request(targets, columns, units, least, LEEWAY)
+    def _over_banks(
+        self,
+        function: Callable[[int, _Request], Result],
+        point: Point,
+        targets: Array,
+        columns: Array,
+    ) -> list[Result]:
+        losses, (banks, places) = point.objective.losses, np.divmod(targets, self._bank_size)
+        units, least, leeway = losses.units, np.zeros(len(targets)), 1.0
+        if not self.cheap:
+            wanted = PIECEWISE_ROWS_PER_FEATURE if losses.piecewise else ROWS_PER_FEATURE
+            affordable = point.sums.n_curved * product_time(self.shards) / self.row_time
+            n_rows = np.maximum(wanted * self.shards.n_columns, affordable)
+            least, leeway = point.sums.curvature / units / n_rows, LEEWAY
+
+        def call(bank: int) -> Result:
+            own = columns[banks[columns] == bank]
+            return function(bank, _Request(places[own], own, units[own], least[own], leeway))
+
+        for_each = parallel.each if self._side_by_side else map
+        return list(for_each(call, sorted(set(banks[columns].tolist()))))
 
 
 def _plan(
     cache: Cache, held: Array | None, n_targets: int, request: _Request
 ) -> tuple[tuple[Array, Array], Array]:
-    n_rows, n_requested = len(cache.curvature), len(request.targets)
+    n_rows, n_requested = len(cache.curvature), len(request.places)
     held = np.zeros((n_targets, n_rows)) if held is None else held.copy()
     changes, counts = np.empty((n_requested, n_rows)), np.empty((n_requested, 3), np.int64)
     follow(cache.curvature.T, *request, held, changes, counts)
@@ -131,11 +147,11 @@ def _count(cache: Cache, held: Array | None, n_targets: int, request: _Request) 
 
 
 def _apply(
-    X: Matrix, plan: tuple[Array, Array], targets: Array, kept: Array, dtype: DType
+    X: Matrix, plan: tuple[Array, Array], places: Array, kept: Array, dtype: DType
 ) -> tuple[Array, Array]:
     held, changes = plan
     if not kept.all():
-        changes = np.where(kept[:, None], changes, held[targets])
+        changes = np.where(kept[:, None], changes, held[places])
     return held, X.grams(changes.T, dtype)
 
 

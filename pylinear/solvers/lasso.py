@@ -12,7 +12,7 @@ from pylinear.solvers.hessians import Hessians
 from pylinear.solvers.proximal_newton import working_set
 
 REDUCTION = 0.1  # of the largest violation of optimality, in one step
-ENERGY_REDUCTION = 0.1
+ENERGY_REDUCTION = 0.1  # of the gain of a sweep over columns, in one step
 MAX_SWEEPS = 1000
 
 
@@ -20,23 +20,25 @@ class ByHessian:
     """For narrow data: a sweep costs nothing per row, and exact solves undo any correlation."""
 
     def __init__(self, objective: Objective, penalties: Array) -> None:
-        self.hessians, self.penalties = Hessians(objective), penalties
+        self.hessians = Hessians(objective.shards, objective.losses, len(objective.losses))
+        self.penalties = penalties
 
     def __call__(self, point: Point, targets: Array) -> Array:
-        columns = np.arange(len(targets))
         hessians = self.hessians
-        hessians.observe(point, targets)
-        hessians.update(columns)
-        diagonals = None if hessians.is_exact[targets].all() else point.loss_diagonal()
+        # At w = 0 all targets have much the same curvature, so the first Hessian serves them all.
+        shared = not hessians.cheap and not point.weights.any()
+        hessians.update(point, targets, np.arange(1 if shared else len(targets)))
+        sources = targets[:1].repeat(len(targets)) if shared else targets
+        diagonals = None if hessians.cheap else point.loss_diagonal()
         proposal = point.weights.copy()
 
         def solve(column: int) -> None:
             w, gradient = proposal[:, column], point.gradient[:, column]
             chosen, violations = working_set(w, gradient, self.penalties)
             enough = REDUCTION * violations.max(initial=0)
-            hessian = self.hessians.matrices[targets[column]]
+            hessian = hessians.matrices[sources[column]]
             jitter = 1 + 16 * float(np.finfo(hessian.dtype).eps)
-            hessian = hessian.take(chosen, 0).take(chosen, 1) * hessians.units[targets[column]]
+            hessian = hessian.take(chosen, 0).take(chosen, 1) * hessians.units[sources[column]]
             diagonal = np.einsum("ii->i", hessian)
             # A sample of rows can miss a rare feature altogether.
             least = 0 if diagonals is None else diagonals[chosen, column]
@@ -45,7 +47,7 @@ class ByHessian:
                 hessian, gradient[chosen], self.penalties[chosen], w[chosen], enough
             )
 
-        parallel.each(solve, columns)
+        parallel.each(solve, range(len(targets)))
         return proposal
 
 

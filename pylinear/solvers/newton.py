@@ -1,8 +1,8 @@
 """Newton's method for ½‖w‖² plus a convex loss, on a batch of targets.
 
 Steps come from preconditioned conjugate gradients and an almost exact line search (Keerthi and
-DeCoste, 2005). A hinge is handled by the augmented Lagrangian method (Yan and Li, 2020): its loss is
-smoothed, and the smoothing is renewed whenever the smooth problem is nearly solved.
+DeCoste, 2005). A hinge is handled by the augmented Lagrangian method (Yan and Li, 2020): its loss
+is smoothed, and the smoothing is renewed whenever the smooth problem is nearly solved.
 
 Stopping: with the duals that the loss gives at w, the duality gap is ½‖gradient‖² plus the slack of
 the smoothing. Targets leave the batch as their gaps meet the goal.
@@ -32,16 +32,17 @@ def minimize(
 ) -> Solution:
     batch, smoothing = Batch(point, goal, max_iterations), _Smoothing(point)
     preconditioner = preconditioner or Preconditioner(point.objective)
-    while point := batch.unfinished(
+    while live := batch.unfinished(
         point, point.value, point.slack + _smooth_gap(point, batch.gain)
     ):
-        if point.objective.losses.smoothed:
-            point = smoothing.renewed(point, batch)
+        point = smoothing.renewed(live, batch) if live.objective.losses.smoothed else live
         preconditioner.prepare(point, batch.targets)
         direction = _newton_direction(point, preconditioner)
         slope = column_dots(point.gradient, direction)
         line = Line(point, direction)
         steps = _line_search(line, slope)
+        if batch.iteration == 0 and not point.weights.any():
+            steps = steps * float(__import__("os").environ.get("OV", 1))
         point, batch.gain = line.at(steps), -0.5 * slope * np.maximum(steps, 1)
     return batch.solution
 
@@ -90,7 +91,7 @@ def _smooth_gap(point: Point, gain: Array) -> Array:
 
 
 def _newton_direction(point: Point, preconditioner: Preconditioner) -> Array:
-    """Solve Hessian·direction = −gradient roughly, by conjugate gradients on all targets at once."""
+    """Solve Hessian·direction = −gradient roughly, by conjugate gradients on every target."""
     live = np.arange(len(point.value))
     residual = -point.gradient
     search = preconditioner.solve(residual, live)

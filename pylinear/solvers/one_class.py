@@ -9,11 +9,11 @@ import numpy as np
 
 from pylinear import parallel
 from pylinear.arrays import Array
+from pylinear.errors import PylinearError
 from pylinear.matrix import Matrix
-from pylinear.objectives.losses import Separable
+from pylinear.objectives.losses import Losses
 from pylinear.objectives.objective import OVERFLOW, Objective, Penalty
 from pylinear.objectives.shards import Examples, Shards
-from pylinear.errors import PylinearError
 from pylinear.places import Local
 from pylinear.solvers import newton
 from pylinear.solvers.stopping import Goal, Solution
@@ -21,7 +21,7 @@ from pylinear.solvers.stopping import Goal, Solution
 FRANK_WOLFE_STEPS = 20
 
 
-def minimize(shards: Shards, losses: Separable, nu: float, tolerance: float) -> Solution:
+def minimize(shards: Shards, losses: Losses, nu: float, tolerance: float) -> Solution:
     """The last column of the shards is constant 1, and its weight comes back as −ρ."""
     total, mean_row, squares = shards.X.sum(_totals, shards.examples)
     mass = nu * total
@@ -82,7 +82,7 @@ def _frank_wolfe(X: Matrix, weights: Array, nu: float, goal: Goal) -> tuple[Solu
 
 
 def _lowest(scores: Array, weights: Array, mass: float) -> tuple[Array, float]:
-    """The α that puts `mass` on the lowest scores, and the best ρ: midway where there is a choice."""
+    """The α that puts `mass` on the lowest scores, and the best ρ, midway if there are many."""
     order = np.flatnonzero(weights)
     order = order[scores[order].argsort()]
     filled = weights[order].cumsum()

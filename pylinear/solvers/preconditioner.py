@@ -31,19 +31,21 @@ def factor_bytes(size: int) -> float:
 
 
 class Preconditioner:
-    """It may serve one solve after another, if they differ only in their costs."""
+    """It may serve one solve after another, if they differ only in their costs.
+
+    After `prepare`, `is_exact` tells the columns for which `solve` alone gives the step.
+    """
 
     def __init__(self, objective: Objective) -> None:
-        self.shards, self.ridge = (
-            objective.shards,
-            np.arange(objective.n_weights) < objective.penalty.n_ridged,
-        )
+        self.shards = objective.shards
+        self.ridge = np.arange(objective.n_weights) < objective.penalty.n_ridged
         n_targets, size = len(objective.losses), objective.n_weights
         room = self.shards.spare_bytes / max(factor_bytes(size), 1) - WORK_SPACE
         # With room for only one factor, the first target's serves them all.
         self.n_slots = n_targets if room >= n_targets else int(room >= 1)
-        owners = objective.take(np.arange(self.n_slots)) if self.n_slots else None
-        self.hessians = Hessians(owners) if owners else None
+        self.hessians = (
+            Hessians(self.shards, objective.losses, self.n_slots) if self.n_slots else None
+        )
         self.factors = np.zeros((0, 0))
         self.slots = np.full(n_targets, -1)  # which factor each target uses, if any
         self.spent = np.zeros(n_targets)
@@ -85,28 +87,24 @@ class Preconditioner:
             if at_start or (self.slots[targets] < 0).any():
                 self._buy_shared_factor(hessians, point.take(np.arange(1)), budget.sum())
             return
-        hessians.observe(point, targets)
         fixed = factor_time(len(self.ridge))
         self.price = fixed + point.sums.n_curved * hessians.row_time
         if not hessians.cheap and (fixed <= 3 * budget).any():
-            self.price = fixed + hessians.update_time()
+            self.price = fixed + hessians.update_time(point, targets)
         chosen = np.flatnonzero(self.price <= budget)
         if len(chosen):
-            hessians.update(chosen)
+            hessians.update(point, targets, chosen)
             clean = self._factorise(hessians, targets[chosen])
             self.is_exact[chosen] = clean & hessians.is_exact[targets[chosen]]
-        hessians.release()
 
     def _buy_shared_factor(self, hessians: Hessians, point: Point, budget: float) -> None:
         first = np.arange(1)
-        hessians.observe(point, first)
-        if factor_time(len(self.ridge)) + hessians.update_time()[0] <= 3 * budget:
-            hessians.update(first)
+        if factor_time(len(self.ridge)) + hessians.update_time(point, first)[0] <= 3 * budget:
+            hessians.update(point, first, first)
             self._factorise(hessians, first)
             self.slots[:] = 0
             # So far from the optimum, a rough step does as well as a polished one.
             self.is_exact[:] = not point.weights.any()
-        hessians.release()
 
     def _factorise(self, hessians: Hessians, targets: Array) -> bool:
         """Returns whether the factors needed no more than a rounding error added to exist."""

@@ -5,11 +5,11 @@ weights that are not zero or are pulled away from it, and then backtracks.
 
 Stopping, by whichever bound on the excess is smaller:
 
-- Shrunk by θ = 1 / max(1, ‖gradient‖∞), the loss's duals are feasible. The dual objective is concave
-  and 0 at 0, so θ·(loss − gradient·w) is below the optimum.
+- Shrunk by θ = 1 / max(1, ‖gradient‖∞), the loss's duals are feasible. The dual objective is
+  concave and 0 at 0, so θ·(loss − gradient·w) is below the optimum.
 - By convexity, moving each weight by up to rⱼ gains at most Σ rⱼ·|vⱼ|, where v is the least
-  subgradient. Here rⱼ is a fifth of |wⱼ| plus the mean size of the weights that are not 0. This counts only once
-  the steps have become small, which shows that the optimum is that near.
+  subgradient. Here rⱼ is a fifth of |wⱼ| plus a fifth of the mean weight that is not 0. This counts
+  only once the steps have become small, which shows that the optimum is that near.
 """
 
 from collections.abc import Callable
@@ -35,8 +35,8 @@ def minimize(point: Point, penalties: Array, goal: Goal, model: Model) -> Soluti
     """`point` holds the loss alone; `penalties` is 1 for each weight but a free bias."""
     batch = Batch(point, goal, MAX_ITERATIONS)
     value = _value(point, penalties)
-    while point := batch.unfinished(point, value, _gap(point, penalties, value, batch)):
-        point, value, batch.gain = _backtrack(point, penalties, model(point, batch.targets))
+    while live := batch.unfinished(point, value, _gap(point, penalties, value, batch)):
+        point, value, batch.gain = _backtrack(live, penalties, model(live, batch.targets))
     return batch.solution
 
 
@@ -68,7 +68,7 @@ def working_set(w: Array, gradient: Array, penalties: Array) -> tuple[Array, Arr
 
 
 def _backtrack(point: Point, penalties: Array, proposal: Array) -> tuple[Point, Array, Array]:
-    """The next point, its value, and the gain that the model promised. A full step gives exact zeros."""
+    """The next point, its value, and the model's promised gain. A full step gives exact zeros."""
     direction = proposal - point.weights
     slope = column_dots(point.gradient, direction)
     before = penalties @ np.abs(point.weights)

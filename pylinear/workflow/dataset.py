@@ -1,6 +1,6 @@
 """Training rows, in whichever place they fit."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,8 +13,6 @@ from pylinear.formats.libsvm import Table
 from pylinear.matrix import Stored
 from pylinear.objectives.shards import Examples
 from pylinear.places import Local, Spread
-from pylinear.problems import Task
-from pylinear.settings import Settings
 
 if TYPE_CHECKING:
     from pylinear.places.store import Store

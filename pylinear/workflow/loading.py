@@ -5,6 +5,7 @@ Each process reads its part of the file once. The parts then agree on one set of
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
@@ -62,15 +63,14 @@ def load(path: str, settings: Settings) -> Dataset:
     if settings.problem.l1:
         _refuse_if_too_long(path, settings, budget)
     tables, extent = read_part(path, None, settings, budget)
-    examples = _examples(tables, 0)
-    return Dataset(_aligned(tables, extent.feature_ids), examples, *extent, budget)
+    return Dataset(_aligned(tables, extent.feature_ids), _examples(tables, 0), *extent, budget)
 
 
 def load_onto(cluster: Cluster, path: str, settings: Settings) -> Dataset:
     """Each worker reads the rows that start in its own range of bytes."""
     budget = settings.memory or cluster.free_memory()
     parts, extents = cluster.read(path, read_part, settings, budget)
-    extent = sum(extents[1:], extents[0])
+    extent: Extent = sum(extents[1:], extents[0])
     if not extent.n_rows:
         raise PylinearError(f"{path} has no rows: it is empty, or holds only comments")
     starts = np.cumsum([0, *(part.n_rows for part in extents[:-1])]).tolist()
@@ -110,8 +110,6 @@ def read_part(
 
 def _refuse_if_too_long(path: str, settings: Settings, budget: float) -> None:
     """Spare the reading of a file that cannot fit: text is seldom over twice its parsed size."""
-    import os
-
     if os.path.isfile(path) and os.path.getsize(path) > 2 * budget:
         raise PylinearError(cannot_stream(settings, f"do not fit in {memory.describe(budget)}"))
 

@@ -5,16 +5,17 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
 
 from pylinear.arrays import Array
-from pylinear.errors import PylinearError
 from pylinear.model import Model
 from pylinear.problems import Task
 
 LEAST_PROBABILITY = float(np.finfo(float).eps)  # as in scikit-learn's log loss
+NO_PAIRS: Counter[tuple[float, float]] = Counter()
 
 
 class Moments(NamedTuple):
@@ -46,11 +47,11 @@ class Tally(NamedTuple):
     absolute_error: float = 0.0
     log_loss: float = 0.0
     moments: Moments = Moments(0, np.zeros(2), np.zeros((2, 2)))
-    pairs: Counter[tuple[float, float]] = Counter()  # of true and predicted labels
+    pairs: Counter[tuple[float, float]] = NO_PAIRS  # of true and predicted labels
     scored: tuple[Scored, ...] = ()
 
     def __add__(self, other: Tally) -> Tally:  # type: ignore[override]
-        return Tally._make(ours + theirs for ours, theirs in zip(self, other, strict=True))
+        return Tally._make(map(add, self, other))
 
     @property
     def labels(self) -> list[float]:

@@ -13,7 +13,7 @@ from pylinear.matrix import Dense, Matrix, Sparse, Stored
 from pylinear.objectives.shards import Examples
 from pylinear.places import Spread
 from pylinear.settings import Settings
-from pylinear.workflow.dataset import SOLVER_SHARE, Dataset
+from pylinear.workflow.dataset import Dataset
 
 if TYPE_CHECKING:
     from pylinear.features.mapping import Mapping

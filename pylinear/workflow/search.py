@@ -6,6 +6,7 @@ values of p advance side by side, as the targets of one batch.
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import count
 from typing import NamedTuple
 
@@ -22,7 +23,7 @@ from pylinear.settings import Settings
 from pylinear.workflow.dataset import Dataset
 from pylinear.workflow.folds import Folds
 from pylinear.workflow.metrics import Metric, Tally
-from pylinear.workflow.preparation import prepare, suggested_sigma
+from pylinear.workflow.preparation import suggested_sigma
 from pylinear.workflow.validation import Fold, Validation, over_folds, shared_features
 
 # LIBLINEAR's sweep: C doubles up to a limit, or until the weights have stood still for a while.
@@ -163,9 +164,8 @@ def _follow(
     for step in count():
         variants = [lanes[lane]._replace(C=paths[lane][step]) for lane in live]
         with progress.part(1 / max(map(len, paths))):
-            tallies = over_folds(
-                folds, lambda f: f.assess(variants, live, metric.details), problems
-            )  # noqa: B023
+            assess = partial(Fold.assess, variants=variants, lanes=live, details=metric.details)
+            tallies = over_folds(folds, assess, problems)
         for lane, variant, *parts in zip(list(live), variants, *tallies, strict=True):
             pooled = metric.measure(sum(parts, Tally()))
             trials[lane].append(Trial(variant, pooled, [metric.measure(part) for part in parts]))

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,12 +12,12 @@ from pylinear.matrix import Matrix
 from pylinear.model import Model
 from pylinear.objectives.losses import Losses, Separable
 from pylinear.objectives.objective import stacked, unstacked
-from pylinear.objectives.shards import Examples, Shards
+from pylinear.objectives.shards import Shards
 from pylinear.problems import Loss, Task
 from pylinear.settings import Settings
-from pylinear.solvers.choice import Solver
+from pylinear.solvers.solver import Solver
 from pylinear.solvers.stopping import Solution
-from pylinear.workflow.classes import Classes, find_classes
+from pylinear.workflow.classes import find_classes
 from pylinear.workflow.dataset import SOLVER_SHARE, Dataset
 from pylinear.workflow.preparation import Features, make_room, prepare
 
@@ -65,9 +64,8 @@ class Trainer:
 
     def solve(self, variants: Sequence[Settings], start: Array | None = None) -> Solution:
         """Regression takes many variants at once, as one target each; other tasks take one."""
-        self.solver.settings = variants[0]
         with np.errstate(all="ignore"):  # the solvers look for overflow themselves
-            solution = self.solver.solve(self._losses(variants), start)
+            solution = self.solver.solve(self._losses(variants), variants[0].nu, start)
         if not solution.converged.all():
             warnings.warn(
                 PylinearWarning(

@@ -80,14 +80,8 @@ def shared_features(folds: Folds, settings: Settings) -> Features | None:
 def over_folds(
     folds: Folds, function: Callable[[Item], Result], items: Sequence[Item]
 ) -> list[Result]:
-    """Side by side, unless shards take turns in memory: those already fill the threads and budget."""
-    if folds.data.X.whole is not None:
-        return progress.each(function, items)
-    results = []
-    for item in items:
-        with progress.part(1 / len(items)):
-            results.append(function(item))
-    return results
+    """Side by side, unless shards take turns in memory: those already fill threads and budget."""
+    return (progress.in_turn if folds.data.X.whole is None else progress.each)(function, items)
 
 
 class Fold:

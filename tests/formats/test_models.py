@@ -13,9 +13,10 @@ from liblinear import liblinearutil
 from pylinear.errors import PylinearError
 from pylinear.features.hadamard import Hadamard
 from pylinear.features.scaling import Scaling
-from pylinear.formats.models import FORMATS, load_model, text_format_obstacle, write_model
+from pylinear.formats.models import load_model, text_format_obstacle, write_model
 from pylinear.matrix import Dense
 from pylinear.model import Model
+from pylinear.settings import FORMATS
 
 TEXT = "solver_type L2R_LR\nnr_class 2\nlabel 1 -1\nnr_feature 2\nbias 1\nw\n0.5 \n-2 \n3 \n"
 

@@ -1,4 +1,4 @@
-"""Coordinate ascent on the dual of one target's hinge, squared-hinge or Crammer-Singer problem.
+"""Coordinate ascent on the dual of one target's problem, where the penalty is ½‖w‖².
 
 After Hsieh et al. (2008) and Keerthi et al. (2008). Rows are visited in random order, and a row
 that a bound holds firmly is left out until the next audit of all rows.
@@ -7,14 +7,11 @@ Stopping: an audit gives the exact duality gap. If the work allowed runs out fir
 go on from the weights and duals by another method.
 """
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from pylinear import parallel, progress
-from pylinear._loops.ascent import Ascent
-from pylinear._loops.dual import Dual
-from pylinear._loops.logistic_dual import LogisticDual
 from pylinear.arrays import Array
 from pylinear.matrix import Stored
 from pylinear.matrix.layout import VECTOR_WIDTH, padded_zeros
@@ -24,8 +21,11 @@ from pylinear.objectives.shards import Examples
 from pylinear.problems import Task
 from pylinear.solvers.stopping import Goal, Solution
 
+if TYPE_CHECKING:
+    from pylinear._loops.ascent import Ascent
+
 # The gap seen during a sweep lags behind the true one by about this factor.
-LAG = 3
+LAG = 3.0
 FIRM = 0.5  # a row is left out if held by more than this share of the last sweep's largest pull
 PROBE_PASSES = 2.5
 AUDIT_PASSES = 8  # of sweeping, before the rows left out are first looked at again
@@ -49,7 +49,8 @@ def maximize(
     ascent, duals = _ascent(rows, losses)
     padded = padded_zeros(X.shape[1], losses.width)
     W = padded[:, : losses.width]
-    ascent.bind(X.rows, padded, *np.empty((2, n_rows), np.int32), np.empty(n_rows, np.float32))
+    active, eager = np.empty((2, n_rows), np.int32)
+    ascent.bind(X.rows, padded, active, eager, np.empty(n_rows, np.float32))
 
     def audit(scores: Array, firmness: float = np.inf) -> tuple[Array, float]:
         loss, gap = ascent.audit(scores, firmness)
@@ -57,24 +58,21 @@ def maximize(
 
     scores = np.zeros(duals.shape)
     if start is not None:
-        # Along the ray to `start` the dual objective is about a parabola; begin at its top.
         image = X.transposed_dot(start)
         scores = X.dot(image)
-        heights = []
-        for length in (0.5, 1.0):
+
+        def dual_value(length: float) -> float:
             duals[...], W[...] = length * start, length * image
-            heights.append(np.subtract(*audit(length * scores))[0])
-        slope, bend = 4 * heights[0] - heights[1], 4 * heights[0] - 2 * heights[1]
-        length = np.clip(slope / (2 * bend), 0, 1) if bend > 0 else 1.0
+            return float(np.subtract(*audit(length * scores))[0])
+
+        length = _top_of_parabola(dual_value(0.5), dual_value(1))
         duals[...], W[...], scores = length * start, length * image, length * scores
     value, gap = audit(scores)
     bound, firmness, lag, sweeps, work = value - gap, np.inf, LAG, 0, 0
     while not (converged := gap <= goal.allowed_gap(value)) and work < max_passes * n_rows:
         # Sweep the active rows until they seem solved, or the rest have long gone unseen.
-        audit_at, seen_gap = (
-            min(work + max(work // 2, AUDIT_PASSES * n_rows), max_passes * n_rows),
-            0.0,
-        )
+        audit_at = min(work + max(work // 2, AUDIT_PASSES * n_rows), max_passes * n_rows)
+        seen_gap = 0.0
         while ascent.n_active and work < audit_at:
             parallel.checkpoint()
             work += ascent.n_active + SWEEP_OVERHEAD
@@ -84,13 +82,17 @@ def maximize(
             if seen_gap <= lag * goal.allowed_gap(bound)[0]:
                 break
         value, gap = audit(X.dot(W), firmness)
-        lag, work = (
-            min(max(0.9 * seen_gap / (gap or 1), 0.3), 2 * LAG),
-            work + n_rows // 2 + SWEEP_OVERHEAD,
-        )
+        lag = min(max(0.9 * seen_gap / (gap or 1), LAG / 10), 2 * LAG)
+        work += n_rows // 2 + SWEEP_OVERHEAD
         progress.reach(goal.fraction_reached(value, np.array([gap])))
     counts = np.array([sweeps])
     return Solution(stacked(W, losses.width), value, np.array([gap]), counts, converged), duals
+
+
+def _top_of_parabola(at_half: float, at_one: float) -> float:
+    """Where in [0, 1] a parabola through the origin and these values is highest."""
+    slope, bend = 4 * at_half - at_one, 4 * at_half - 2 * at_one
+    return min(max(slope / (2 * bend), 0), 1) if bend > 0 else 1.0
 
 
 def support_share(rows: Rows, losses: Losses) -> float:
@@ -100,8 +102,13 @@ def support_share(rows: Rows, losses: Losses) -> float:
     return float(np.count_nonzero(duals) / duals.size)
 
 
-def _ascent(rows: Rows, losses: Losses) -> tuple[Ascent, Array]:
+def _ascent(rows: Rows, losses: Losses) -> "tuple[Ascent, Array]":
     """The compiled state for this loss, and a view of its duals, (n_samples, width)."""
+    from pylinear._loops.crammer_singer import JointDual
+    from pylinear._loops.dual import Dual
+    from pylinear._loops.logistic_dual import LogisticDual
+    from pylinear.objectives.crammer_singer import CrammerSinger
+
     n_rows = len(rows.squares)
     if isinstance(losses, Separable):
         aims, costs = losses.aims_and_costs(rows.examples)
@@ -110,10 +117,6 @@ def _ascent(rows: Rows, losses: Losses) -> tuple[Ascent, Array]:
             return LogisticDual(table), table[:, 3:]
         regression = losses.problem.task is Task.REGRESSION
         return Dual(table, losses.targets[0, 3], regression, not losses.smoothed), table[:, 3:]
-
-    from pylinear._loops.crammer_singer import JointDual
-    from pylinear.objectives.crammer_singer import CrammerSinger
-
     assert isinstance(losses, CrammerSinger)
     joint, k = losses.compiled(*losses.classes_and_costs(rows.examples)), losses.width
     duals, watched = np.zeros((n_rows, k)), np.ones((n_rows, k), np.uint8)

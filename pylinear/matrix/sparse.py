@@ -1,0 +1,74 @@
+"""Rows with only their entries other than 0 stored."""
+
+from typing import Self
+
+import numpy as np
+
+from pylinear import parallel
+from pylinear._loops import products
+from pylinear._loops.rows import Rows
+from pylinear.arrays import Array
+from pylinear.matrix.stored import Stored
+
+
+class Sparse(Stored):
+    """`indices` are int32 or uint16, ascending and distinct in each row; `starts` are int64."""
+
+    def __init__(self, values: Array, indices: Array, starts: Array, n_columns: int) -> None:
+        self.values, self.indices, self.starts = values, indices, starts
+        self.shape = (len(starts) - 1, n_columns)
+        self.n_entries = len(values)
+
+    def _compile(self) -> Rows:
+        return Rows(self.values, self.indices, self.starts, self.n_stored_columns, self.bias)
+
+    def row_range(self, start: int, stop: int) -> Self:
+        starts = self.starts[start : stop + 1]
+        span = slice(starts[0], starts[-1])
+        return type(self)(
+            self.values[span], self.indices[span], starts - starts[0], self.n_stored_columns
+        ).with_bias(self.bias)
+
+    def take(self, rows: Array) -> "Sparse":
+        starts = np.concatenate([[0], (self.starts[rows + 1] - self.starts[rows]).cumsum()])
+        values, indices = (np.empty(starts[-1], part.dtype) for part in (self.values, self.indices))
+        for source, target in ((self.values, values), (self.indices, indices)):
+            spans = source.itemsize * self.starts[rows], source.itemsize * starts
+            products.copy_spans(source.view(np.uint8), *spans, target.view(np.uint8))
+        return Sparse(values, indices, starts, self.n_stored_columns).with_bias(self.bias)
+
+    def compressed(self) -> "Sparse":
+        values, indices = self.values.astype(np.float64), self.indices.astype(np.int32)
+        return Sparse(values, indices, self.starts, self.n_stored_columns)
+
+    def __add__(self, other: "Sparse") -> "Sparse":
+        """The rows of both, one after the other."""
+        values, indices = np.r_[self.values, other.values], np.r_[self.indices, other.indices]
+        starts = np.r_[self.starts, self.n_entries + other.starts[1:]]
+        return Sparse(values, indices, starts, self.shape[1])
+
+    def scaled(self, scale: Array, shift: Array) -> "Sparse":
+        values = scale[self.indices]
+        values *= self.values
+        if shift.any():
+            values += shift[self.indices]
+        return Sparse(values, self.indices, self.starts, self.shape[1])
+
+
+def transposed(X: Stored) -> Sparse:
+    """The stored columns of X as rows, in float64; the row for a bias is empty."""
+
+    def count(start: int, stop: int) -> tuple[tuple[int, int], Array]:
+        return (start, stop), X.row_range(start, stop).column_counts()
+
+    spans, parts = zip(*parallel.over_ranges(count, X.shape[0], X.n_entries), strict=True)
+    counts = np.array(parts)
+    starts = np.concatenate([[0], counts.sum(axis=0).cumsum()])
+    cursors = starts[:-1] + counts.cumsum(axis=0) - counts
+    values, indices = np.empty(X.n_entries), np.empty(X.n_entries, np.int32)
+
+    def scatter(part: int) -> None:
+        products.scatter_columns(X.rows, cursors[part], values, indices, *spans[part])
+
+    parallel.each(scatter, range(len(spans)))
+    return Sparse(values, indices, starts, X.shape[0])

@@ -1,0 +1,168 @@
+"""Runs the chosen method on each batch of targets."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+
+import numpy as np
+
+from pylinear import memory, progress
+from pylinear.arrays import Array
+from pylinear.errors import PylinearError
+from pylinear.matrix import Matrix, Sparse
+from pylinear.objectives.losses import Losses, Separable
+from pylinear.objectives.objective import OVERFLOW, Objective, Penalty, unstacked
+from pylinear.objectives.shards import Examples, Shards
+from pylinear.places import Local, Spread
+from pylinear.problems import Task
+from pylinear.settings import Settings
+from pylinear.solvers import choice, dual_ascent, newton, starts
+from pylinear.solvers.preconditioner import Preconditioner
+from pylinear.solvers.stopping import Goal, Solution
+
+SMALL_ENTRIES = 5e6  # beside so few, it is no harm that freed memory stays with the process
+
+Method = Callable[[Objective, Goal, Array | None], Solution]
+
+
+class Solver:
+    """Solves one kind of problem on some rows, and keeps what a solve at another C can reuse."""
+
+    def __init__(self, shards: Shards, settings: Settings) -> None:
+        self.shards, self.settings = shards, settings
+        self._unit_values: dict[bytes, Array] = {}
+        self._preconditioner: Preconditioner | None = None
+        if shards.X.whole is not None and shards.n_entries < SMALL_ENTRIES:
+            memory.keep_freed_blocks()
+
+    def solve(self, losses: Losses, nu: float, start: Array | None = None) -> Solution:
+        """`start` and the solution's weights have one stacked column for each target."""
+        settings = self.settings
+        if settings.problem.task is Task.ONE_CLASS:
+            from pylinear.solvers import one_class
+
+            return one_class.minimize(self.shards, losses, nu, settings.tolerance)
+        objective = self._objective(losses)
+        method, one_by_one = self._method(objective)
+        solution, everything = (
+            Solution.blank(objective.n_weights, len(losses)),
+            np.arange(len(losses)),
+        )
+
+        def solve_batch(targets: Array) -> None:
+            part = objective.take(targets)
+            goal = Goal(settings.tolerance, self._value_at_zero(part))
+            solution.put(targets, method(part, goal, None if start is None else start[:, targets]))
+
+        if one_by_one:
+            progress.each(solve_batch, list(everything[:, None]))
+        else:
+            n_batches = -(-len(losses) // choice.batch_size(objective))
+            progress.in_turn(solve_batch, np.array_split(everything, n_batches))
+        return solution
+
+    def _objective(self, losses: Losses) -> Objective:
+        if losses.smoothed:
+            if self.settings.problem.task is Task.REGRESSION:
+                stiffness = starts.stiffness_for_regression(self.shards)
+            else:
+                stiffness = starts.stiffness_for_classes(losses.typical_cost, self._mean_square)
+            losses = losses.with_stiffness(np.full(len(losses), stiffness))
+        size = self.shards.n_columns * losses.width
+        n_ridged = 0 if self.settings.problem.l1 else size - self.settings.free_bias
+        return Objective(self.shards, losses, Penalty(size, n_ridged))
+
+    def _method(self, objective: Objective) -> tuple[Method, bool]:
+        """The method, and whether each thread takes one target instead of all threads a batch."""
+        if self.settings.problem.l1:
+            return self._lasso, self._lasso_columns is not None
+        support_share = partial(self._support_share, objective.losses)
+        if passes := choice.ascent_passes(objective, lambda: self._mean_square, support_share):
+            return partial(self._ascend, passes), True
+        newton_method = partial(self._newton, len(objective.losses))
+        return newton_method, choice.newton_goes_one_by_one(self.shards)
+
+    def _newton(
+        self, n_targets: int, objective: Objective, goal: Goal, start: Array | None
+    ) -> Solution:
+        weights = starts.rough_weights(objective) if start is None else start
+        if (
+            len(objective.losses) < n_targets
+        ):  # one preconditioner for each batch is too many to keep
+            return newton.minimize(objective.at(weights), goal)
+        if self._preconditioner is None or len(self._preconditioner.slots) != n_targets:
+            self._preconditioner = Preconditioner(objective)
+        return newton.minimize(objective.at(weights), goal, self._preconditioner)
+
+    def _ascend(
+        self, passes: float, objective: Objective, goal: Goal, start: Array | None
+    ) -> Solution:
+        rows, losses, duals = self._rows(), objective.losses, None
+        if start is not None:
+            scores = rows.X.dot(unstacked(start, losses.width))
+            duals = losses.evaluate(
+                rows.examples, scores, 0 * scores if losses.smoothed else None
+            ).duals
+        solution, duals = dual_ascent.maximize(rows, losses, goal, passes, duals)
+        if solution.converged.all():
+            return solution
+        centres = Local.of(np.asfortranarray(duals)) if losses.smoothed else None
+        finished = newton.minimize(objective.at(solution.weights, centres), goal)
+        return finished._replace(iterations=solution.iterations + finished.iterations)
+
+    def _support_share(self, losses: Losses) -> float:
+        return dual_ascent.support_share(self._rows(), losses.take(np.arange(1)))
+
+    def _lasso(self, objective: Objective, goal: Goal, start: Array | None) -> Solution:
+        from pylinear.solvers import lasso, proximal_newton
+
+        size, columns = objective.n_weights, self._lasso_columns
+        penalties = 1.0 * (np.arange(size) < size - self.settings.free_bias)
+        model = (
+            lasso.ByColumns(*columns, penalties)
+            if columns
+            else lasso.ByHessian(objective, penalties)
+        )
+        weights = starts.zeros(objective) if start is None else start
+        return proximal_newton.minimize(objective.at(weights), penalties, goal, model)
+
+    def _value_at_zero(self, objective: Objective) -> Array:
+        """It is proportional to C, so a search finds it only once."""
+        losses = objective.losses
+        if not isinstance(losses, Separable):
+            return objective.value_at_zero()
+        key = losses.targets[:, [0, 3]].tobytes()
+        if key not in self._unit_values:
+            self._unit_values[key] = objective.value_at_zero() / losses.costs
+        return np.asarray(self._unit_values[key] * losses.costs)
+
+    def _rows(self) -> dual_ascent.Rows:
+        in_memory = self.shards.in_memory()
+        assert in_memory
+        assert self._squares.whole is not None
+        return dual_ascent.Rows(*in_memory, self._squares.whole, self.settings.seed)
+
+    @cached_property
+    def _lasso_columns(self) -> tuple[Sparse, Array] | None:
+        X = self.shards.X.whole
+        assert X is not None, "an L1 problem is refused unless its rows fit in memory"
+        return None if choice.lasso_uses_hessian(self.shards) else X.transposed()
+
+    @cached_property
+    def _squares(self) -> Spread[Array]:
+        return self.shards.X.derive(_row_squares)
+
+    @cached_property
+    def _mean_square(self) -> float:
+        total, weight = self._squares.sum(_weighted_total, self.shards.examples)
+        if not np.isfinite(total):
+            raise PylinearError(OVERFLOW)
+        return total / weight
+
+
+def _row_squares(X: Matrix) -> Array:
+    return X.row_squares()
+
+
+def _weighted_total(squares: Array, examples: Examples) -> tuple[float, float]:
+    weights = examples.row_weights
+    return float(squares @ weights), float(weights.sum())
