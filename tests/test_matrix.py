@@ -10,15 +10,22 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from pylinear.matrix import Dense, Sparse
+from pylinear.matrix.computed import Computed
 from pylinear.matrix.shifted import Shifted
 
-KINDS = ["dense", "sparse", "short indices", "shifted"]
+KINDS = ["dense", "sparse", "short indices", "shifted", "computed"]
+
+
+def negated(X):
+    return -X.values
 
 
 def build(kind, A, dtype, random):
     A = A.astype(dtype)
     if kind == "dense":
         return Dense(A), A.astype(float)
+    if kind == "computed":
+        return Computed(Dense(-A), negated, A.shape[1]), A.astype(float)
     rows = sparse.csr_array(A)
     indices = rows.indices.astype(np.uint16 if kind == "short indices" else np.int32)
     X = Sparse(rows.data, indices, rows.indptr.astype(np.int64), A.shape[1])

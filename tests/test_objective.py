@@ -29,7 +29,7 @@ def test_derivatives_match_finite_differences(solver):
     else:
         band = 0.3 * (solver > 10)
         losses = Separable(SOLVERS[solver], np.array([[1, 2, 0.5, band], [3, 1, 1, 0]]))
-    examples = Examples(y, random.integers(0, 3, len(y)).astype(float))
+    examples = Examples(y.copy(), random.integers(0, 3, len(y)).astype(float))
     shards = Shards(Local.of(Dense(X)), Local.of(examples), *X.shape, X.size, 1e9)
     size, targets = X.shape[1] * losses.width, np.arange(len(losses))
     W, V = 0.3 * random.standard_normal((2, size, len(losses)))

@@ -146,10 +146,12 @@ def test_mapped_features_stay_within_the_budget(shell):
     """Held whole, they would take 240 MB."""
     peak = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True); "
     peak += "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
-    write_libsvm("a", *make_data(1, n=60_000, d=3))
-    kilobytes = shell(f"python -c '{peak}' pylinear-train -q --orf --memory 40M a m").stdout
+    write_libsvm("a", *make_data(1, n=300_000, d=3))
+    kilobytes = shell(
+        f"python -c '{peak}' pylinear-train -q --orf --components 100 --memory 40M a m"
+    ).stdout
     assert int(kilobytes) < 140 * 1024
-    shell("pylinear-train --orf a whole")
+    shell("pylinear-train --orf --components 100 a whole")
     objectives = [pylinear.load(name).info["objective"] for name in ("m", "whole")]
     assert objectives[0] == pytest.approx(objectives[1], rel=1e-3)
 

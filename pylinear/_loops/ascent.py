@@ -11,6 +11,9 @@ from cython.cimports.pylinear._loops.sweep import look_ahead, shuffle
 Index = cython.typedef(cython.Py_ssize_t)
 
 EAGER = cython.declare(cython.double, 4)  # times the mean rise earns a row another visit
+# So many rows are shuffled in short runs, which keeps the order random enough and memory in reach.
+MANY_ROWS = cython.declare(Index, 20_000)
+RUN = cython.declare(Index, 16)
 CACHE_BYTES = cython.declare(Index, 1 << 20)  # larger weights are worth prefetching
 
 
@@ -56,7 +59,7 @@ class Ascent:
         largest: cython.double = 0
         active: cython.pointer[int32_t] = cython.address(self.active[0])
         with cython.nogil:
-            shuffle(active, size, seed)
+            shuffle(active, size, RUN if size > MANY_ROWS else 1, seed)
             self.n_active = 0
             for position in range(size):
                 far: Index = look_ahead(self.X, active, position, size)

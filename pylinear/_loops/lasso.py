@@ -37,7 +37,7 @@ def sweep_gram(
     position: Index
     largest: cython.double = 0
     with cython.nogil:
-        shuffle(cython.address(order[0]), order.shape[0], seed)
+        shuffle(cython.address(order[0]), order.shape[0], 1, seed)
         for position in range(order.shape[0]):
             j: Index = order[position]
             largest = max(largest, _violation(w[j], gradient[j], penalties[j]))
@@ -103,7 +103,7 @@ class Columns:
         weighted: cython.p_double = cython.address(self.weighted[0])
         curvature: cython.p_const_double = cython.address(self.curvature[0])
         with cython.nogil:
-            shuffle(cython.address(order[0]), size, seed)
+            shuffle(cython.address(order[0]), size, 1, seed)
             for position in range(size):
                 self.columns.prefetch_start(self.features[order[min(position + 6, size - 1)]])
                 self.columns.prefetch_entries(self.features[order[min(position + 2, size - 1)]])

@@ -14,7 +14,8 @@ Column = cython.fused_type(int32_t, uint16_t)
 
 LANES = cython.declare(cython.const[Index], 16)  # four AVX2 registers, to hide the adder's latency
 CACHE_LINE = cython.declare(cython.const[Index], 64)
-PREFETCHED_ENTRIES = cython.declare(cython.const[Index], 96)  # the hardware takes over from here
+STREAM_AHEAD = cython.declare(cython.const[Index], 256)
+PREFETCHED_ENTRIES = cython.declare(cython.const[Index], 96)
 
 
 @cython.final
@@ -180,6 +181,21 @@ class Rows:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
+def _stream(
+    values: cython.pointer[cython.const[Real]],
+    indices: cython.pointer[cython.const[Column]],
+    length: Index,
+) -> cython.void:
+    """The hardware's own prefetch stops at every page. Short rows may not be read in order."""
+    if length > PREFETCHED_ENTRIES:
+        prefetch(values + STREAM_AHEAD)
+        prefetch(indices + STREAM_AHEAD)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
 def _prefetch_bytes(start: cython.p_const_void, size: Index) -> cython.void:
     line: Index
     for line in range(size // CACHE_LINE + 1):
@@ -205,6 +221,7 @@ def _dot(
         third: cython.double = 0
         fourth: cython.double = 0
         while p + 4 <= length:
+            _stream(values + p, indices + p, length)
             total += values[p] * w[indices[p]]
             second += values[p + 1] * w[indices[p + 1]]
             third += values[p + 2] * w[indices[p + 2]]
@@ -244,6 +261,7 @@ def _add(
     p: Index
     if indices:
         for _ in range(length // 4):
+            _stream(values, indices, length)
             for p in range(4):
                 w[indices[p]] += scale * values[p]
             values += 4
@@ -266,11 +284,20 @@ def _expand(
     width: Index,
     out: cython.p_float,
 ) -> dispatched:
+    converted = cython.declare(cython.float[8])
     p: Index
     if indices:
         for p in range(width):
             out[p] = 0
-        for p in range(length):
+        for _ in range(length // 8):
+            _stream(values, indices, length)
+            for p in range(8):
+                converted[p] = cython.cast(cython.float, scale * values[p])
+            for p in range(8):
+                out[indices[p]] = converted[p]
+            values += 8
+            indices += 8
+        for p in range(length % 8):
             out[indices[p]] = cython.cast(cython.float, scale * values[p])
     else:
         for p in range(length):
@@ -321,6 +348,7 @@ def _dot_strip(
     for lane in range(strip):
         sums[lane] = 0
     for p in range(length):
+        prefetch(values + p + STREAM_AHEAD)
         value: cython.double = values[p]
         weights: cython.p_const_double = W + (indices[p] if indices else p) * k
         for lane in range(strip):

@@ -4,13 +4,18 @@ from libc.stdint cimport int32_t, uint64_t
 from pylinear._loops.rows cimport Rows
 
 
-cdef inline void shuffle(int32_t *order, Py_ssize_t size, uint64_t seed) noexcept nogil:
-    """Fisher-Yates, drawing from the high bits of Knuth's MMIX generator."""
-    cdef Py_ssize_t position, other
-    for position in range(size - 1, 0, -1):
+cdef inline void shuffle(
+    int32_t *order, Py_ssize_t size, Py_ssize_t run, uint64_t seed
+) noexcept nogil:
+    """Fisher-Yates on runs of neighbours, drawing from the high bits of Knuth's MMIX generator."""
+    cdef Py_ssize_t position, other, i
+    for position in range(size // run - 1, 0, -1):
         seed = seed * 6364136223846793005ULL + 1442695040888963407ULL
         other = ((seed >> 32) * <uint64_t>(position + 1)) >> 32
-        order[position], order[other] = order[other], order[position]
+        for i in range(run):
+            order[position * run + i], order[other * run + i] = (
+                order[other * run + i], order[position * run + i]
+            )
 
 
 cdef inline Py_ssize_t look_ahead(

@@ -12,6 +12,7 @@ import click
 from pylinear import __version__, progress
 
 CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+CLOSED_PIPE = 141  # as a shell reports a process that SIGPIPE ended
 BAR_WIDTH = 30
 REDRAW_SECONDS = 0.1
 
@@ -31,6 +32,12 @@ class Command(click.Command):
             click.echo(context.get_help())
             raise SystemExit(1)
         return super().parse_args(context, args)
+
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            return super().invoke(context)
+        except BrokenPipeError:  # which click would turn into status 1
+            raise SystemExit(CLOSED_PIPE) from None
 
 
 def echo_json(results: dict[str, Any], *, err: bool = False) -> None:

@@ -4,7 +4,7 @@ import click
 
 from pylinear import extras, parallel
 from pylinear.cli import predict_command, train_command
-from pylinear.cli.common import CONTEXT, File, echo_json, json_option, version_option
+from pylinear.cli.common import CONTEXT, Command, File, echo_json, json_option, version_option
 from pylinear.errors import PylinearError
 from pylinear.settings import FORMATS
 
@@ -23,7 +23,7 @@ command.add_command(train_command.command)
 command.add_command(predict_command.command)
 
 
-@command.command()
+@command.command(cls=Command)
 @json_option
 @click.argument("model_file", type=File)
 def show(model_file: str, as_json: bool) -> None:
@@ -39,7 +39,7 @@ def show(model_file: str, as_json: bool) -> None:
         click.echo("\n".join(description.lines(model)))
 
 
-@command.command()
+@command.command(cls=Command)
 @click.option(
     "--format",
     type=click.Choice(FORMATS),
@@ -60,7 +60,7 @@ def convert(source: str, target: str, format: str) -> None:
             write_model(model, output, format)
 
 
-@command.command()
+@command.command(cls=Command)
 @click.option("--zero-based", is_flag=True, help="Both files count indices from 0.")
 @click.argument("data_file", type=File)
 @click.argument("model_file", type=File)

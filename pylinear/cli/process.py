@@ -14,7 +14,6 @@ from pylinear import parallel
 from pylinear.errors import PylinearError, PylinearWarning
 
 SIGNAL_STATUS = 128  # plus the signal's number, as a shell reports it
-CLOSED_PIPE = SIGNAL_STATUS + 13
 
 
 def run(module: str) -> None:
@@ -49,8 +48,7 @@ def _outcome(module: str) -> int:
     except KeyboardInterrupt:
         return SIGNAL_STATUS + signal.SIGINT
     except SystemExit as stop:
-        # click turns a broken pipe into an exit with status 1.
-        return CLOSED_PIPE if isinstance(stop.__context__, BrokenPipeError) else int(stop.code or 0)
+        return int(stop.code or 0)
     except PylinearError as error:
         # LIBLINEAR's lines about files stand bare, and its others follow "ERROR:".
         bare = str(error).startswith(("can't", "Wrong", "n-fold", "probability"))

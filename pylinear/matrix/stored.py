@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from pylinear.matrix.sparse import Sparse
 
 BLAS_CALL_TIME = 60_000  # nanoseconds of Python around one Gram matrix
-BLOCK_CELLS = 1 << 20  # of a block of rows expanded for BLAS
+FEW_ROWS = 200  # for which mirroring a symmetric product costs more than its symmetry saves
+BLOCK_CELLS = 800_000  # of a block of rows expanded for BLAS
 
 
 class Stored(Matrix):
@@ -75,7 +76,7 @@ class Stored(Matrix):
     def weighted_normal_dot(self, R: Array, V: Array, dtype: DType = np.float64) -> Array:
         n_rows, n_features = self.shape
         # Measured: expanding a row pays if a third of it is stored, and it is not very short.
-        if dtype != np.float32 or self.n_entries < n_rows * max(n_features / 3, 48):
+        if dtype != np.float32 or self.n_entries <= n_rows * max(n_features / 3, 48):
             return self._accumulate(R, V)
         shape, sizes = (R.shape[1], -(-n_features // 32) * 32), np.abs(V).max(axis=0)
         vectors = aligned_zeros(shape, np.float32)
@@ -125,12 +126,16 @@ class Stored(Matrix):
         grams = np.zeros((n_targets, n_features, n_features), dtype)
         is_large = n_rows * blas_gram_time(n_features) > 10 * BLAS_CALL_TIME * n_targets
         for_each = parallel.each if is_large else map
-        list(for_each(lambda j: self._add_gram(R[:, j], grams[j]), range(n_targets)))
+        list(for_each(lambda j: self._fill_gram(R[:, j], grams[j]), range(n_targets)))
         return grams
 
-    def _add_gram(self, weights: Array, gram: Array) -> None:
-        """Blocks of rows scaled by √|weight| go through BLAS's symmetric product."""
-        n_features = self.shape[1]
+    def _fill_gram(self, weights: Array, gram: Array) -> None:
+        """Fill a zeroed `gram`. Rows scaled by √|weight| go through BLAS's symmetric product."""
+        n_features, rows = self.shape[1], np.flatnonzero(weights)
+        if len(rows) < FEW_ROWS:
+            block = self.dense_rows(rows, gram.dtype)
+            np.matmul(block.T, block * weights[rows, None].astype(gram.dtype), out=gram)
+            return
         most = max(BLOCK_CELLS // n_features, n_features // 2)
 
         def block_gram(rows: Array) -> tuple[Array, bool]:

@@ -69,4 +69,4 @@ class Local(Spread[Piece]):
         return function(self.pieces[shard](), *given)
 
     def _stream(self, call: Callable[[int], Total]) -> Iterator[Total]:
-        return parallel.stream(call, range(len(self.pieces)))
+        return parallel.stream(call, range(len(self.pieces)), ahead=1)

@@ -11,7 +11,7 @@ from pylinear.objectives.objective import Objective
 from pylinear.objectives.shards import Shards
 from pylinear.solvers.cholesky import MAX_FACTOR_SIZE, factor_time
 from pylinear.solvers.hessians import gram_time, is_cheap, product_time
-from pylinear.solvers.preconditioner import WORK_SPACE, factor_bytes
+from pylinear.solvers.preconditioner import room_for_factors
 
 TINY_ENTRIES = 20_000  # so few take no time by any method, so they get the more exact one
 FIRST_PASSES = 6  # that ascent takes to find the support
@@ -19,16 +19,18 @@ WORTH_A_PROBE = 40  # passes, of which a probe wastes three
 # What Newton's method takes without a factor, in passes of ascent. It copes well with the logistic
 # loss, but badly with rows that keep crossing a margin.
 LOGISTIC_PASSES, PIECEWISE_PASSES = 150, 3000
+SMALL_HESSIAN = 300  # features; its exact solves are worth having even if there are fewer rows
 LASSO_SWEEPS = 60  # over the columns, which one Hessian saves
 
 ROW_STATE_BYTES = 56  # of Newton's method, for each row and each column of scores
 WEIGHT_STATE_BYTES = 160  # and for each weight, with the threads' partial sums
 SMALL_STATE_BYTES = 1 << 25  # batches stay below this or an eighth of the data, if they can
+MAX_STREAMED_BATCHES = 8
 CACHED_WEIGHTS = 20_000  # the weights of wider targets crowd each other out of the cache
 
 
 def lasso_uses_hessian(shards: Shards) -> bool:
-    is_narrow = shards.n_columns <= min(shards.n_rows, MAX_FACTOR_SIZE)
+    is_narrow = shards.n_columns <= min(max(shards.n_rows, SMALL_HESSIAN), MAX_FACTOR_SIZE)
     return is_narrow and gram_time(shards) <= LASSO_SWEEPS * product_time(shards)
 
 
@@ -83,9 +85,12 @@ def newton_goes_one_by_one(shards: Shards) -> bool:
 def batch_size(objective: Objective) -> int:
     shards, size = objective.shards, objective.n_weights
     room = shards.spare_bytes / (WEIGHT_STATE_BYTES * size + 1)
-    if shards.X.whole is not None:  # otherwise passes are dear, so as many as fit go together
+    factors = room_for_factors(shards, size)
+    if shards.X.whole is None:
+        # Each batch makes its own passes, which are dear, but factors save most of them.
+        if factors >= max(len(objective.losses) / MAX_STREAMED_BATCHES, 1):
+            room = min(room, factors)
+    else:
         modest = min(shards.spare_bytes, max(SMALL_STATE_BYTES, 1.5 * shards.n_entries))
-        room = min(room, modest / (ROW_STATE_BYTES * shards.n_rows))
-        if size <= MAX_FACTOR_SIZE:
-            room = min(room, shards.spare_bytes / (factor_bytes(size) + 1) - WORK_SPACE)
+        room = min(room, modest / (ROW_STATE_BYTES * shards.n_rows), factors or room)
     return max(int(room), 1)

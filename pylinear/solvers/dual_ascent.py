@@ -44,7 +44,7 @@ class Rows(NamedTuple):
 def maximize(
     rows: Rows, losses: Losses, goal: Goal, max_passes: float, start: Array | None = None
 ) -> tuple[Solution, Array]:
-    """Return the solution and its duals; `start` holds feasible duals to begin from."""
+    """Return the solution and its duals; `start` holds weights, (n_features, width)."""
     X, n_rows = rows.X, len(rows.squares)
     ascent, duals = _ascent(rows, losses)
     padded = padded_zeros(X.shape[1], losses.width)
@@ -56,18 +56,24 @@ def maximize(
         loss, gap = ascent.audit(scores, firmness)
         return np.array([loss + 0.5 * np.vdot(padded, padded)]), gap
 
-    scores = np.zeros(duals.shape)
-    if start is not None:
-        image = X.transposed_dot(start)
-        scores = X.dot(image)
+    zeros = np.zeros(duals.shape, order="F")
+    if start is None:
+        value, gap = audit(zeros)
+    else:
+        # Begin on the ray through the duals that the start's scores suggest, where it is highest.
+        scores = X.dot(start)
+        duals_at_start = losses.evaluate(rows.examples, scores, zeros if losses.smoothed else None)[
+            0
+        ]
+        image = X.transposed_dot(duals_at_start)
 
         def dual_value(length: float) -> float:
-            duals[...], W[...] = length * start, length * image
-            return float(np.subtract(*audit(length * scores))[0])
+            duals[...], W[...] = length * duals_at_start, length * image
+            return float(np.subtract(*ascent.audit(zeros, np.inf)) - 0.5 * np.vdot(padded, padded))
 
-        length = _top_of_parabola(dual_value(0.5), dual_value(1))
-        duals[...], W[...], scores = length * start, length * image, length * scores
-    value, gap = audit(scores)
+        at_top = dual_value(_top_of_parabola(dual_value(0.5), dual_value(1)))
+        ascent.audit(scores, 0)
+        value, gap = goal.value_at_zero, float(goal.value_at_zero[0] - at_top)
     bound, firmness, lag, sweeps, work = value - gap, np.inf, LAG, 0, 0
     while not (converged := gap <= goal.allowed_gap(value)) and work < max_passes * n_rows:
         # Sweep the active rows until they seem solved, or the rest have long gone unseen.

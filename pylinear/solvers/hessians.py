@@ -62,15 +62,17 @@ class Hessians:
     one target.
     """
 
-    def __init__(self, shards: Shards, losses: Losses, n_targets: int) -> None:
+    def __init__(self, shards: Shards, losses: Losses) -> None:
         self.shards, self.row_time = shards, gram_time(shards)
         self.coupled = losses.width > 1
         self.cheap = self.coupled or is_cheap(shards)
-        size = shards.n_columns * losses.width
+        n_targets, size = len(losses), shards.n_columns * losses.width
         self.matrices = np.zeros((n_targets, size, size), np.float64 if self.cheap else np.float32)
         self.units, self.is_exact = np.ones(n_targets), np.ones(n_targets, bool)
+        # Nanoseconds that an update takes however few rows change: each shard sends a whole matrix.
+        self.overhead = 2.0 * size * size * shards.examples.sum(_one)
         self._side_by_side = shards.X.whole is not None and not self.cheap
-        room = shards.spare_bytes / 8 // max(self.matrices[0].nbytes, 1)
+        room = shards.spare_bytes / 12 // max(self.matrices[0].nbytes, 1)
         self._bank_size = 1 if self._side_by_side else int(min(max(room, 1), n_targets))
         # For each bank, the curvature with which each of its Hessians holds each row.
         self._held: dict[int, Spread[Array]] = {}
@@ -120,7 +122,9 @@ class Hessians:
         units, least, leeway = losses.units, np.zeros(len(targets)), 1.0
         if not self.cheap:
             wanted = PIECEWISE_ROWS_PER_FEATURE if losses.piecewise else ROWS_PER_FEATURE
-            affordable = point.sums.n_curved * product_time(self.shards) / self.row_time
+            affordable = (
+                CHEAP_PRODUCTS * point.sums.n_curved * product_time(self.shards) / self.row_time
+            )
             n_rows = np.maximum(wanted * self.shards.n_columns, affordable)
             least, leeway = point.sums.curvature / units / n_rows, LEEWAY
 
@@ -157,3 +161,7 @@ def _apply(
 
 def _build_coupled(X: Matrix, cache: Cache, losses: Losses) -> Array:
     return losses.hessians(X, cache.curvature, np.float64)
+
+
+def _one(_: object) -> int:
+    return 1

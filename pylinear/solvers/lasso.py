@@ -6,6 +6,8 @@ from pylinear import parallel
 from pylinear._loops import lasso
 from pylinear.arrays import Array
 from pylinear.matrix import Dense, Sparse
+from pylinear.matrix.shifted import Shifted
+from pylinear.matrix.sparse import transposed
 from pylinear.objectives.objective import Objective, Point
 from pylinear.solvers import cholesky
 from pylinear.solvers.hessians import Hessians
@@ -14,14 +16,16 @@ from pylinear.solvers.proximal_newton import working_set
 REDUCTION = 0.1  # of the largest violation of optimality, in one step
 ENERGY_REDUCTION = 0.1  # of the gain of a sweep over columns, in one step
 MAX_SWEEPS = 1000
+FLAT = 1e-12  # the least curvature that is assumed
+# Columns that are still unsolved after this many steps are correlated, and get a Hessian if few.
+SLOW_STEPS, FEW_COLUMNS = 10, 1200
 
 
 class ByHessian:
     """For narrow data: a sweep costs nothing per row, and exact solves undo any correlation."""
 
     def __init__(self, objective: Objective, penalties: Array) -> None:
-        self.hessians = Hessians(objective.shards, objective.losses, len(objective.losses))
-        self.penalties = penalties
+        self.hessians, self.penalties = Hessians(objective.shards, objective.losses), penalties
 
     def __call__(self, point: Point, targets: Array) -> Array:
         hessians = self.hessians
@@ -33,26 +37,26 @@ class ByHessian:
         proposal = point.weights.copy()
 
         def solve(column: int) -> None:
-            w, gradient = proposal[:, column], point.gradient[:, column]
-            chosen, violations = working_set(w, gradient, self.penalties)
-            enough = REDUCTION * violations.max(initial=0)
-            hessian = hessians.matrices[sources[column]]
-            jitter = 1 + 16 * float(np.finfo(hessian.dtype).eps)
-            hessian = hessian.take(chosen, 0).take(chosen, 1) * hessians.units[sources[column]]
-            diagonal = np.einsum("ii->i", hessian)
-            # A sample of rows can miss a rare feature altogether.
-            least = 0 if diagonals is None else diagonals[chosen, column]
-            diagonal[...] = np.maximum(np.maximum(diagonal, least) * jitter, 1e-12)
-            w[chosen] = _descend(
-                hessian, gradient[chosen], self.penalties[chosen], w[chosen], enough
-            )
+            w, gradient, source = proposal[:, column], point.gradient[:, column], sources[column]
+            chosen, _ = working_set(w, gradient, self.penalties)
+            block = hessians.matrices[source].take(chosen, 0).take(chosen, 1)
+            hessian = np.multiply(block, hessians.units[source], dtype=np.float64)
+            if diagonals is not None:  # a sample of rows can miss a rare feature altogether
+                least = np.maximum(hessian.diagonal(), diagonals[chosen, column])
+                np.fill_diagonal(hessian, least * (1 + 16 * np.finfo(block.dtype).eps))
+            w[chosen] = _descend(hessian, gradient[chosen], self.penalties[chosen], w[chosen])
 
         parallel.each(solve, range(len(targets)))
         return proposal
 
 
-def _descend(hessian: Array, gradient: Array, penalties: Array, w: Array, enough: float) -> Array:
-    rows, diagonal = Dense(hessian).rows, hessian.diagonal().copy()
+def _descend(hessian: Array, gradient: Array, penalties: Array, w: Array) -> Array:
+    diagonal = np.maximum(hessian.diagonal() * (1 + 1e-14), FLAT)
+    np.fill_diagonal(hessian, diagonal)
+    rows, enough = (
+        Dense(hessian).rows,
+        REDUCTION * working_set(w, gradient, penalties)[1].max(initial=0),
+    )
     order = np.arange(len(w), dtype=np.int32)
     period = 10 + len(w) // 10  # sweeps that cost about as much as one exact solve
     for sweep in range(1, MAX_SWEEPS + 1):
@@ -93,6 +97,7 @@ class ByColumns:
 
     def __init__(self, columns: Sparse, offsets: Array, penalties: Array) -> None:
         self.columns, self.offsets, self.penalties = columns, offsets, penalties
+        self.n_steps = 0
 
     def __call__(self, point: Point, targets: Array) -> Array:
         cache = point.cache.whole
@@ -103,6 +108,12 @@ class ByColumns:
             cache.curvature[:, 0],
         )
         chosen, _ = working_set(w, gradient, self.penalties)
+        self.n_steps += 1
+        if self.n_steps > SLOW_STEPS and 0 < len(chosen) <= FEW_COLUMNS:
+            X = Shifted(transposed(self.columns.take(chosen)), self.offsets[chosen])
+            (hessian,) = X.grams(cache.curvature, np.float64)
+            w[chosen] = _descend(hessian, gradient[chosen], self.penalties[chosen], w[chosen])
+            return w[:, None]
         table = np.empty((len(chosen), 6))
         table.T[:4] = [field[chosen] for field in (w, gradient, self.penalties, self.offsets)]
         model = lasso.Columns(

@@ -12,7 +12,9 @@ import numpy as np
 
 from pylinear import parallel
 from pylinear.arrays import Array
+from pylinear.objectives.losses import Separable
 from pylinear.objectives.objective import Line, Point, column_dots
+from pylinear.problems import Task
 from pylinear.solvers.batch import Batch
 from pylinear.solvers.preconditioner import Preconditioner
 from pylinear.solvers.stopping import ROUNDING, Goal, Solution
@@ -22,6 +24,9 @@ MAX_CG_ITERATIONS = 1000
 MAX_LINE_TRIALS = 40
 CG_REDUCTION = 0.3  # of the residual, in the preconditioner's norm
 LINE_REDUCTION = 0.05  # of the slope
+# The first step fits every row by least squares, which leaves half of them inside the margin, and
+# each later step sheds about half of those. Going past it sheds them at once.
+OVERSHOOT = 2.2
 
 
 def minimize(
@@ -32,19 +37,20 @@ def minimize(
 ) -> Solution:
     batch, smoothing = Batch(point, goal, max_iterations), _Smoothing(point)
     preconditioner = preconditioner or Preconditioner(point.objective)
-    while live := batch.unfinished(
-        point, point.value, point.slack + _smooth_gap(point, batch.gain)
-    ):
-        point = smoothing.renewed(live, batch) if live.objective.losses.smoothed else live
+    while live := batch.unfinished(point, point.value, _gap(point, batch.gain)):
+        point = live = smoothing.renewed(live, batch)
         preconditioner.prepare(point, batch.targets)
-        direction = _newton_direction(point, preconditioner)
-        slope = column_dots(point.gradient, direction)
-        line = Line(point, direction)
-        steps = _line_search(line, slope)
-        if batch.iteration == 0 and not point.weights.any():
-            steps = steps * float(__import__("os").environ.get("OV", 1))
-        point, batch.gain = line.at(steps), -0.5 * slope * np.maximum(steps, 1)
+        point, batch.gain = _step(point, _newton_direction(point, preconditioner))
     return batch.solution
+
+
+def _step(point: Point, direction: Array) -> tuple[Point, Array]:
+    """The next point, and the gain that the step promised."""
+    line, slope = Line(point, direction), column_dots(point.gradient, direction)
+    steps = _line_search(line, slope)
+    if _is_hinge_at_zero(point):
+        steps *= OVERSHOOT
+    return line.at(steps), -0.5 * slope * np.maximum(steps, 1)
 
 
 class _Smoothing:
@@ -55,13 +61,15 @@ class _Smoothing:
     SHARE, PATIENCE = 0.3, 40
     # It then stiffens, the more the fewer steps it took.
     GROWTH_BY_STEPS = np.array([2, 2, 2, 1.5, 1.5, 1.5, 1])
-    MAX_GROWTH = 1e15
+    MAX_GROWTH = 1e12
 
     def __init__(self, point: Point) -> None:
-        self.stiffest = self.MAX_GROWTH * point.objective.losses.stiffness.max()
+        self.stiffest = self.MAX_GROWTH * point.objective.losses.stiffness.max(initial=1)
         self.renewed_at = np.zeros(len(point.value), int)
 
     def renewed(self, point: Point, batch: Batch) -> Point:
+        if not point.objective.losses.smoothed:
+            return point
         share = self.SHARE / (1 + (batch.iteration / self.PATIENCE) ** 2)
         smooth_gap = _smooth_gap(point, batch.gain)
         solved = np.minimum(batch.gain, smooth_gap) <= share * point.sums.proximal
@@ -74,6 +82,17 @@ class _Smoothing:
         self.renewed_at[batch.targets[chosen]] = batch.iteration
         stiffness = point.objective.losses.stiffness * np.where(chosen, growth, 1)
         return point.recentred(chosen, np.minimum(stiffness, self.stiffest))
+
+
+def _is_hinge_at_zero(point: Point) -> bool:
+    """Whether it starts a one-against-the-rest problem, where few rows end inside the margin."""
+    losses = point.objective.losses
+    is_rest = isinstance(losses, Separable) and losses.problem.task is Task.CLASSIFICATION
+    return is_rest and losses.piecewise and len(losses) > 2 and not point.weights.any()
+
+
+def _gap(point: Point, gain: Array) -> Array:
+    return np.asarray(point.slack + _smooth_gap(point, gain))
 
 
 def _smooth_gap(point: Point, gain: Array) -> Array:

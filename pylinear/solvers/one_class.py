@@ -46,7 +46,10 @@ def minimize(shards: Shards, losses: Losses, nu: float, tolerance: float) -> Sol
     if X is not None and examples is not None:
         solution.weights[-1] = 0
         scores = X.dot(solution.weights)[:, 0]
-        solution.weights[-1] = -_lowest(scores, examples.row_weights, mass)[1]
+        vertex, rho = _lowest(scores, examples.row_weights, mass)
+        value = 0.5 * np.vdot(solution.weights, solution.weights) - vertex @ scores
+        solution.gap[0] = max(solution.gap[0] + value - solution.value[0], 0)
+        solution.weights[-1], solution.value[0] = -rho, value
     return solution
 
 

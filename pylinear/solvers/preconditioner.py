@@ -1,9 +1,9 @@
 """An approximate inverse Hessian for each target, as good as its cost justifies.
 
-A target starts with a diagonal. It buys a fresh Cholesky factor whenever conjugate gradients have
-spent as much time since the last one as a new one costs. So narrow data gets exact Newton steps,
-wide or well-conditioned data never pays for a factor, and nothing takes much over twice the time of
-the better choice. Times come from a fixed model and never from a clock, so runs repeat exactly.
+A target starts with a diagonal. It buys a fresh Cholesky factor whenever the time that conjugate
+gradients have spent since the last one rivals the price of a new one. So narrow data gets exact
+Newton steps, wide or well-conditioned data never pays for a factor, and nothing takes many times
+longer than the better choice. Times come from a fixed model, not a clock, so runs repeat exactly.
 """
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from pylinear import parallel
 from pylinear.arrays import Array
 from pylinear.objectives.objective import Objective, Point
+from pylinear.objectives.shards import Shards
 from pylinear.solvers import cholesky
 from pylinear.solvers.cholesky import MAX_FACTOR_SIZE, factor_time
 from pylinear.solvers.hessians import CHEAP_PRODUCTS, Hessians, product_time
@@ -19,15 +20,18 @@ WORK_SPACE = 4  # that a factorisation needs, in targets' worth of memory
 TASK_TIME = 2e6  # nanoseconds of small factorisations that go to a thread together
 PYTHON_TIME = 30_000  # nanoseconds of interpreter time in one iteration of conjugate gradients
 # A factor serves the steps to come, so it is worth this many times what the past ones have cost.
-FORESIGHT = 2
+FORESIGHT = 3
+STREAMED_CREDIT = (
+    20  # iterations; each is a pass over the disk or a round trip, and a factor saves many
+)
 # The loss's share of the diagonal preconditioner; a full share would scatter the many eigenvalues
 # that the penalty puts at exactly 1 (Hsia, Chiang and Lin, 2018).
 DIAGONAL_SHARE = 0.01
 
 
-def factor_bytes(size: int) -> float:
-    """Memory for one target's Hessian and factor, or infinity if it never has them."""
-    return 6 * size * size if size <= MAX_FACTOR_SIZE else np.inf
+def room_for_factors(shards: Shards, size: int) -> float:
+    """The number of targets whose Hessians and factors fit in memory."""
+    return shards.spare_bytes / (6 * size * size + 1) - WORK_SPACE if size <= MAX_FACTOR_SIZE else 0
 
 
 class Preconditioner:
@@ -40,12 +44,8 @@ class Preconditioner:
         self.shards = objective.shards
         self.ridge = np.arange(objective.n_weights) < objective.penalty.n_ridged
         n_targets, size = len(objective.losses), objective.n_weights
-        room = self.shards.spare_bytes / max(factor_bytes(size), 1) - WORK_SPACE
-        # With room for only one factor, the first target's serves them all.
-        self.n_slots = n_targets if room >= n_targets else int(room >= 1)
-        self.hessians = (
-            Hessians(self.shards, objective.losses, self.n_slots) if self.n_slots else None
-        )
+        has_room = n_targets <= room_for_factors(self.shards, size)
+        self.hessians = Hessians(self.shards, objective.losses) if has_room else None
         self.factors = np.zeros((0, 0))
         self.slots = np.full(n_targets, -1)  # which factor each target uses, if any
         self.spent = np.zeros(n_targets)
@@ -76,18 +76,18 @@ class Preconditioner:
     def charge(self, columns: Array) -> Array:
         """Note an iteration on `columns`; return those that should stop and buy a factor."""
         self.spent[self.targets[columns]] += self.iteration_time[columns]
-        return np.asarray(self.spent[self.targets[columns]] > self.price[columns])
+        patience = np.maximum(self.price, CHEAP_PRODUCTS * self.iteration_time)
+        return np.asarray(self.spent[self.targets[columns]] > patience[columns])
 
     def _buy_factors(self, hessians: Hessians, point: Point) -> None:
         targets = self.targets
-        budget = FORESIGHT * self.spent[targets] + CHEAP_PRODUCTS * self.iteration_time
+        credit = CHEAP_PRODUCTS if self.shards.X.whole else STREAMED_CREDIT
+        budget = FORESIGHT * self.spent[targets] + credit * self.iteration_time
         # At w = 0 all targets have much the same curvature.
-        at_start = not hessians.cheap and len(targets) > 1 and not point.weights.any()
-        if self.n_slots < len(self.slots) or at_start:
-            if at_start or (self.slots[targets] < 0).any():
-                self._buy_shared_factor(hessians, point.take(np.arange(1)), budget.sum())
+        if not hessians.cheap and len(targets) > 1 and not point.weights.any():
+            self._buy_shared_factor(hessians, point.take(np.arange(1)), budget.sum())
             return
-        fixed = factor_time(len(self.ridge))
+        fixed = factor_time(len(self.ridge)) + hessians.overhead
         self.price = fixed + point.sums.n_curved * hessians.row_time
         if not hessians.cheap and (fixed <= 3 * budget).any():
             self.price = fixed + hessians.update_time(point, targets)
@@ -95,6 +95,7 @@ class Preconditioner:
         if len(chosen):
             hessians.update(point, targets, chosen)
             clean = self._factorise(hessians, targets[chosen])
+            self.price[chosen] = np.inf  # another would be no better
             self.is_exact[chosen] = clean & hessians.is_exact[targets[chosen]]
 
     def _buy_shared_factor(self, hessians: Hessians, point: Point, budget: float) -> None:
@@ -104,7 +105,7 @@ class Preconditioner:
             self._factorise(hessians, first)
             self.slots[:] = 0
             # So far from the optimum, a rough step does as well as a polished one.
-            self.is_exact[:] = not point.weights.any()
+            self.is_exact[:] = True
 
     def _factorise(self, hessians: Hessians, targets: Array) -> bool:
         """Returns whether the factors needed no more than a rounding error added to exist."""

@@ -96,13 +96,9 @@ class Solver:
     def _ascend(
         self, passes: float, objective: Objective, goal: Goal, start: Array | None
     ) -> Solution:
-        rows, losses, duals = self._rows(), objective.losses, None
-        if start is not None:
-            scores = rows.X.dot(unstacked(start, losses.width))
-            duals = losses.evaluate(
-                rows.examples, scores, 0 * scores if losses.smoothed else None
-            ).duals
-        solution, duals = dual_ascent.maximize(rows, losses, goal, passes, duals)
+        losses = objective.losses
+        weights = None if start is None else unstacked(start, losses.width)
+        solution, duals = dual_ascent.maximize(self._rows(), losses, goal, passes, weights)
         if solution.converged.all():
             return solution
         centres = Local.of(np.asfortranarray(duals)) if losses.smoothed else None

@@ -11,7 +11,7 @@ from pylinear.solvers.stopping import Goal
 
 THINNING = 8
 # Measured: the weights of a smaller sample overfit so much that they save no time.
-SAMPLE_ROWS_PER_WEIGHT, MIN_SAMPLE_ROWS = 40, 4000
+SAMPLE_ROWS_PER_WEIGHT, MIN_SAMPLE_ROWS = 30, 4000
 SAMPLE_STEPS, SAMPLE_TOLERANCE = 8, 0.01
 # C·stiffness·‖x‖² up to this takes few steps; far more, and rows cross the margin one at a time.
 EASY_CONDITION = 20

@@ -21,7 +21,7 @@ ENTRY_BYTES = 12  # a value and its index
 ROW_BYTES = 96  # a row's label and offset, and a solver's state for one target
 # Shares of the budget: rows that stay in one piece, pieces held in memory when they take turns,
 # the pieces that are being worked on, and a solver's own arrays.
-WHOLE_SHARE, STORE_SHARE, WORKING_SHARE, SOLVER_SHARE = 0.6, 0.35, 0.25, 0.35
+WHOLE_SHARE, STORE_SHARE, WORKING_SHARE, SOLVER_SHARE = 0.6, 0.25, 0.25, 0.35
 MAX_BLOCK_BYTES = 1 << 26
 
 
@@ -59,8 +59,8 @@ class Dataset(NamedTuple):
 
 
 def block_bytes(budget: float, n_threads: int) -> float:
-    """Each thread holds a block and about twice as much derived from it."""
-    return min(WORKING_SHARE * budget / (3 * n_threads), MAX_BLOCK_BYTES)
+    """Each thread holds a block and about as much again derived from it."""
+    return min(WORKING_SHARE * budget / (2 * n_threads), MAX_BLOCK_BYTES)
 
 
 def _with_weights(examples: Examples, weights: Array) -> Examples:

@@ -10,8 +10,9 @@ from pylinear import memory, parallel
 from pylinear.arrays import Array
 from pylinear.errors import PylinearError
 from pylinear.matrix import Dense, Matrix, Sparse, Stored
+from pylinear.matrix.computed import Computed
 from pylinear.objectives.shards import Examples
-from pylinear.places import Spread
+from pylinear.places import Local, Spread
 from pylinear.settings import Settings
 from pylinear.workflow.dataset import Dataset
 
@@ -75,7 +76,7 @@ def prepare(data: Dataset, settings: Settings) -> Features:
             X.cached() if scaling else X, len(data.feature_ids), data.n_entries, scaling, None
         )
     mapping = fit_mapping(X, data, settings)
-    mapped = X.derive(_mapped, mapping).cached()
+    mapped = X.regroup(_mapped_shards, mapping)
     return Features(mapped, mapping.n_outputs, data.n_rows * mapping.n_outputs, scaling, mapping)
 
 
@@ -172,5 +173,7 @@ def _apply_scaling(X: Stored, scaling: Scaling) -> Matrix:
     return scaling.apply(X)
 
 
-def _mapped(X: Matrix, mapping: Mapping) -> Matrix:
-    return Dense(mapping.transform(X))
+def _mapped_shards(shards: Local[Matrix], mapping: Mapping) -> Local[Matrix]:
+    if (X := shards.whole) is not None:
+        return Local.of(Dense(mapping.transform(X)))
+    return shards.derive(Computed, mapping.transform, mapping.n_outputs)

@@ -30,10 +30,9 @@ from pylinear.workflow.validation import Fold, Validation, over_folds, shared_fe
 MAX_C = {Task.CLASSIFICATION: 2.0**10, Task.REGRESSION: 2.0**20}
 STILL_STEPS = 5
 N_BANDS = 20
-# Mapped rows have unit length and are dear to solve, so their sweep starts near the usual best C
-# and ends once this many doublings have not improved the score.
-FIRST_MAPPED_C = 0.25
-PATIENCE = 3
+# Mapped rows have unit length and are dear to solve. Their sweep starts near the usual best C, takes
+# longer steps, ends when a few have not improved the score, and tries only the narrowest bands.
+FIRST_MAPPED_C, MAPPED_STEP, MAPPED_PATIENCE, MAPPED_BANDS = 0.25, 4.0, 2, 3
 MAX_SIGMA_STEPS = 6
 
 
@@ -44,6 +43,7 @@ class Space(NamedTuple):
     automatic: bool
     first_C: float | None = None
     largest_p: float | None = None
+    last_C: float = math.inf
 
     def validated(self, settings: Settings) -> "Space":
         task = settings.problem.task
@@ -112,22 +112,29 @@ def _merit(trial: Trial, metric: Metric) -> float:
 
 
 def _climb(folds: Folds, settings: Settings, metric: Metric, space: Space) -> list[Trial]:
-    """Go by factors of 2 from the automatic σ while that helps, then try √2 to either side."""
-    centre = suggested_sigma(folds.data, settings)
+    """Go by factors of 2 while that helps, then try √2 to either side.
+
+    The best σ is mostly below the automatic one, and a smaller σ is quicker to solve.
+    """
+    centre = suggested_sigma(folds.data, settings) / math.sqrt(2)
     tried: dict[int, list[Trial]] = {}
 
     def merit(step: int) -> float:
         if step not in tried:
             sigma = float(f"{centre * 2 ** (step / 2):.3g}")  # so that the σ printed is the σ used
-            with progress.part(1 / max(6, 2 * len(tried))):
-                tried[step] = _trials(folds, settings._replace(sigma=sigma), metric, space)
+            # The best C moves little from one σ to the next, and larger ones are the dearest.
+            last_C = MAPPED_STEP * best_of(tried[best], metric).settings.C if tried else math.inf
+            with progress.part(1 / max(5, 2 * len(tried))):
+                variant, near = settings._replace(sigma=sigma), space._replace(last_C=last_C)
+                tried[step] = _trials(folds, variant, metric, near)
         return _merit(best_of(tried[step], metric), metric)
 
     best = 0
     for stride in (-2, 2):
         while abs(best) < 2 * MAX_SIGMA_STEPS and merit(best) < merit(best + stride):
             best += stride
-    merit(best - 1), merit(best + 1)
+    for step in (best - 1, best + 1):
+        merit(step)
     return [trial for step in sorted(tried, reverse=True) for trial in tried[step]]
 
 
@@ -140,7 +147,7 @@ def _trials(folds: Folds, settings: Settings, metric: Metric, space: Space) -> l
         )
     lanes = [settings._replace(p=p) for p in _bands(folds.data, settings, space)]
     if space.automatic:
-        paths = _doubling_paths(folds.data, problems[0], lanes, space.first_C)
+        paths = _paths_of_C(folds.data, problems[0], lanes, space)
     else:
         paths = [sorted(set(space.grid.get("C", [settings.C])))] * len(lanes)
     trials: list[Trial] = []
@@ -173,12 +180,15 @@ def _follow(
                 0 if any(fold.moved[lane] for fold in problems) and step else still[lane] + 1
             )
             stale = (
-                variant.mapping and best_of(trials[lane], metric) not in trials[lane][-PATIENCE:]
+                variant.mapping
+                and best_of(trials[lane], metric) not in trials[lane][-MAPPED_PATIENCE:]
             )
             if may_end_early and (still[lane] == STILL_STEPS or stale):
                 live.remove(lane)
             elif step + 1 == len(paths[lane]):
-                trials[lane][-1] = trials[lane][-1]._replace(at_limit=may_end_early)
+                trials[lane][-1] = trials[lane][-1]._replace(
+                    at_limit=may_end_early and MAX_C[variant.problem.task] < 2 * variant.C
+                )
                 live.remove(lane)
         if not live:
             return (trial for lane in trials for trial in lane)
@@ -193,17 +203,20 @@ def _bands(data: Dataset, settings: Settings, space: Space) -> list[float]:
     largest = max(data.examples.sum(_largest_label))
     if not largest:
         return [0.0]
-    steps = min(N_BANDS - 1, int((space.largest_p or largest) / (largest / N_BANDS)))
+    steps = min(
+        (MAPPED_BANDS if settings.mapping else N_BANDS) - 1,
+        int((space.largest_p or largest) / (largest / N_BANDS)),
+    )
     return [step * largest / N_BANDS for step in range(steps, -1, -1)]
 
 
-def _doubling_paths(
-    data: Dataset, fold: Fold, lanes: list[Settings], first: float | None
+def _paths_of_C(
+    data: Dataset, fold: Fold, lanes: list[Settings], space: Space
 ) -> list[list[float]]:
     """By default a path starts where C is so small that w is about 0 (Chu et al., 2015)."""
     settings, problem = lanes[0], lanes[0].problem
-    limit = MAX_C[problem.task]
-    if first is not None or (settings.mapping and problem.task is Task.CLASSIFICATION):
+    first, limit = space.first_C, min(MAX_C[problem.task], space.last_C)
+    if first is not None or settings.mapping:
         firsts = [first or FIRST_MAPPED_C] * len(lanes)
     else:
         longest = max(fold.trainer.shards.X.sum(_longest_row)) or 1.0
@@ -215,10 +228,10 @@ def _doubling_paths(
         if not all(bound > 0 for bound in bounds):
             raise PylinearError(OVERFLOW)
         firsts = [2.0 ** math.floor(math.log2(min(bound, limit))) for bound in bounds]
-        if settings.mapping:
-            firsts = [max(C, FIRST_MAPPED_C) for C in firsts]
     firsts = [min(C, limit) for C in firsts]
-    return [[C * 2.0**step for step in range(int(math.log2(limit / C)) + 1)] for C in firsts]
+    ratio = MAPPED_STEP if settings.mapping else 2.0
+    lengths = [int(math.log2(limit / C) / math.log2(ratio)) + 1 for C in firsts]
+    return [[C * ratio**step for step in range(n)] for C, n in zip(firsts, lengths, strict=True)]
 
 
 def _largest_label(examples: Examples) -> list[float]:
