@@ -80,7 +80,7 @@ class Model(NamedTuple):
         if self.problem.task is Task.ONE_CLASS:
             return np.where(scores[:, 0] > 0, 1, -1)
         if len(self.labels) == 2:
-            return np.where(scores[:, 0] > 0, self.labels[0], self.labels[1])
+            return np.asarray(np.where(scores[:, 0] > 0, self.labels[0], self.labels[1]))
         return np.asarray(self.labels[scores.argmax(axis=1)])
 
     def probabilities(self, scores: Array) -> Array:

@@ -36,6 +36,8 @@ class _Abandoned(BaseException):
 
 _team: ContextVar[_Team | None] = ContextVar("team", default=None)
 _blas_is_serial = False
+_blas_lock = Lock()
+_blas_limits: list[Any] = []
 
 
 def load_blas_serially() -> None:
@@ -58,7 +60,7 @@ def threads(count: int | None = None) -> Iterator[None]:
     team = _Team(min(count or usable_cores(), usable_cores()), Event())
     with ExitStack() as stack:
         if not _blas_is_serial:
-            stack.enter_context(_blas().limit(limits=1, user_api="blas"))
+            stack.enter_context(_serial_blas())
         stack.callback(_team.reset, _team.set(team))
         stack.callback(team.abandoned.set)
         yield
@@ -177,6 +179,22 @@ def _helpers(count: int, _process: int) -> SimpleQueue[_Task[Any]]:
     for _ in range(count):
         Thread(target=serve, name="pylinear", daemon=True).start()
     return queue
+
+
+@contextmanager
+def _serial_blas() -> Iterator[None]:
+    """The limit is the whole process's, so of overlapping jobs the last restores the first's."""
+    with _blas_lock:
+        _blas_limits.append(
+            _blas_limits[0] if _blas_limits else _blas().limit(limits=1, user_api="blas")
+        )
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            limit = _blas_limits.pop()
+            if not _blas_limits:
+                limit.restore_original_limits()
 
 
 @cache

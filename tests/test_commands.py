@@ -113,6 +113,9 @@ def test_gamma_is_another_way_to_give_sigma(shell, small):
         ("--memory lots", "not a size"),
         ("-s 5 --cluster local:2", "-s 2 can"),
         ("-W data/pendigits", "line 1"),
+        ("-W ''", "empty"),
+        ("-v 3 --calibrate", "no effect"),
+        ("--grid c=1 --plot ./m", "same name"),
         ("surplus", "extra argument"),
     ],
 )

@@ -119,3 +119,21 @@ def test_scaling_in_the_model_equals_scaling_beforehand(solver, d, storage, scal
     expected = pylinear.train(scaler.transform(X), y, **settings).scores(scaler.transform(test))
     model = pylinear.train(storage(X), y, scale=scale, **settings)
     assert_allclose(model.scores(storage(test)), expected, atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("mapping", ["orf", "nystroem"])
+def test_a_timestamp_among_sparse_features_changes_nothing(mapping):
+    X, y = make_data(1, n=300, d=2000, density=0.005)
+    X[:, 0] = 1 + np.arange(len(X)) % 3
+    rows = [sparse.csr_array(X + offset * (np.arange(2000) == 0)) for offset in (0, 1.7e9)]
+    near, far = (pylinear.train(r, y, mapping=mapping, components=50).info for r in rows)
+    assert (far["sigma"], far["objective"]) == pytest.approx(
+        (near["sigma"], near["objective"]), 2e-3
+    )
+
+
+def test_a_mapping_ignores_a_feature_of_left_out_rows():
+    X, y = make_data(1)
+    X[1:, 0] = 0
+    model = pylinear.train(X, y, mapping="rff", sample_weight=np.arange(len(y)) > 0)
+    assert_allclose(model.scores(X + np.eye(5)[0]), model.scores(X), atol=1e-5)

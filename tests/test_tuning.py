@@ -175,3 +175,11 @@ def test_balanced_weights_are_inverse_to_class_size():
     weights = {int(c): len(y) / (2 * np.sum(y == c)) for c in set(y)}
     balanced, explicit = (pylinear.train(X, y, class_weight=w) for w in ("balanced", weights))
     np.testing.assert_allclose(balanced.weights, explicit.weights)
+
+
+def test_calibration_does_not_invert_a_class_with_one_row():
+    X, y = make_data(1)
+    X[0], y[0] = 9, 7
+    with pytest.warns(pylinear.PylinearWarning, match="too few rows"):
+        model = pylinear.train(X, y, bias=1, calibrate=True)
+    assert model.probabilities(X)[:, 0].argmax() == 0

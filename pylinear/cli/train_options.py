@@ -177,6 +177,9 @@ def with_options(function: Callable[..., None]) -> Callable[..., None]:
 
 
 def interpret(options: dict[str, Any]) -> tuple[Settings, Job]:
+    for name in ("row_weights", "start", "cluster", "plot"):
+        if options[name] == "":  # as an unset variable gives
+            raise PylinearError("-W, -i, --cluster and --plot each need a name, but one is empty")
     mappings = [name for name in MAPPINGS if options[name]]
     if len(mappings) > 1:
         raise PylinearError(f"--{mappings[0]} and --{mappings[1]} are both mappings; choose one")
@@ -190,16 +193,19 @@ def interpret(options: dict[str, Any]) -> tuple[Settings, Job]:
     given = {name: options[name] for name in Settings._fields if options[name] is not None}
     job = Job._make(frozenset(given) if n == "given" else options[n] for n in Job._fields)
     settings = Settings(solver=2 if job.automatic else 1)._replace(**given)
-    _refuse_idle_options(job)
+    _refuse_idle_options(job, settings.calibrate)
     return settings.validated(), job
 
 
-def _refuse_idle_options(job: Job) -> None:
+def _refuse_idle_options(job: Job, calibrate: bool) -> None:
     for name in ("metric", "stratify"):
         if getattr(job, name) and not job.validates:
             raise PylinearError(f"--{name} has no effect without -v, -C or --grid")
     if job.plot is not None and not job.searches:
         raise PylinearError("--plot has no effect without -C or --grid; see `pylinear plot`")
+    only_validates = job.validates and job.model_path is None
+    if calibrate and only_validates and job.metric != "logloss":
+        raise PylinearError("--calibrate has no effect without a saved model or --metric logloss")
     if job.start and job.validates:
         raise PylinearError("-i cannot be used with -v, -C or --grid")
     for name in job.grid.keys() & job.given:

@@ -1,6 +1,7 @@
 """The part of `pylinear-train` that runs -v, -C and --grid, and words their results."""
 
 import math
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import Any
@@ -10,6 +11,7 @@ import click
 from pylinear import extras, parallel
 from pylinear.cli.common import number, stage
 from pylinear.cli.train_options import Job
+from pylinear.errors import PylinearError
 from pylinear.formats.output import CANNOT_WRITE, open_output
 from pylinear.settings import Settings
 from pylinear.workflow.dataset import Dataset
@@ -35,8 +37,8 @@ class Tuning:
 
             self.plot_format = canvas.format_of(job.plot)
             taken = [*job.inputs, *([job.model_path] if job.model_path else [])]
-            if job.plot == job.model_path:
-                raise click.UsageError("--plot and the model file have the same name")
+            if job.model_path and os.path.realpath(job.plot) == os.path.realpath(job.model_path):
+                raise PylinearError("--plot and the model file have the same name")
             self.plot = stack.enter_context(
                 open_output(job.plot, inputs=taken, failure=CANNOT_WRITE)
             )
@@ -54,6 +56,8 @@ class Tuning:
                 lambda: search(data, self.settings, self.validation, self.space)
             )
         best = best_of(trials, self.metric)
+        if math.isnan(best.score):
+            raise PylinearError(f"--metric {self.metric_name} is not defined on these rows")
         if not self.job.quiet:
             self._say("\n".join(self._sweep(trials) if self.job.automatic else self._table(trials)))
         self._say("\n".join(self._verdict(best)))

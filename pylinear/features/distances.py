@@ -20,9 +20,10 @@ class Anchors:
         self.unit = unit
         cells = rows.shape[0] * rows.shape[1]
         self.is_dense = cells <= max(DENSE_CELLS, rows.n_entries / DENSE_SHARE)
-        if self.is_dense:
-            # ‖x‖² + ‖y‖² − 2x·y cancels unless the origin is near the data.
-            self.origin = rows.dense_rows(np.arange(1), np.float64)
+        # ‖x‖² + ‖y‖² − 2x·y cancels unless the origin is near the data. Only a column without zeros
+        # can lie far from it, and moving that costs no sparsity.
+        is_full = rows.column_counts() == rows.shape[0]
+        self.origin = rows.dense_rows(np.arange(1), np.float64) * is_full
         self.rows, self.squares = self._prepared(rows)
         self.columns = self.rows.T if self.is_dense else self.rows.T.tocsr()
 
@@ -42,9 +43,9 @@ class Anchors:
         from scipy.sparse import csr_array
 
         taken = X.compressed()
-        taken.values /= self.unit
-        sparse = csr_array((taken.values, taken.indices, taken.starts), taken.shape)
-        return sparse, taken.row_squares()
+        sparse: Any = csr_array((taken.values, taken.indices, taken.starts), taken.shape)
+        sparse = (sparse - csr_array(np.ones((X.shape[0], 1))) @ csr_array(self.origin)) / self.unit
+        return sparse, (sparse * sparse).sum(axis=1)
 
 
 def automatic_sigma(sample: Sparse) -> float:

@@ -10,14 +10,15 @@ from functools import cached_property
 import numpy as np
 
 from pylinear import memory, parallel
-from pylinear.arrays import Array, DType
+from pylinear.arrays import Array, DType, checked
 from pylinear.errors import PylinearError
-from pylinear.features.mapping import Mapping, checked
+from pylinear.features.mapping import Mapping
 from pylinear.matrix import Stored
 
 MAX_MATRIX_BYTES = 10**9
 # float32 gives a phase of this size to about 1e-4; larger ones are found in float64.
 FLOAT32_PHASE = 500
+FLOAT64_PHASE = 1e15  # beyond, a phase is all rounding error
 BLAS_DENSITY = 0.08  # measured: from here, expanding rows for BLAS beats the sparse loop
 
 
@@ -30,13 +31,14 @@ class Waves(Mapping):
 
     def _fill(self, X: Stored, out: Array) -> None:
         with np.errstate(over="ignore", invalid="ignore"):
-            if np.sqrt(X.row_squares().max()) <= FLOAT32_PHASE * self.sigma:
+            longest = np.sqrt(X.row_squares().max())
+            if longest / self.sigma <= FLOAT32_PHASE:
                 phases = self._phases(X, out.dtype)
             else:
                 phases = self._phases(X, np.float64)
-                phases -= 2 * np.pi * np.rint(phases / (2 * np.pi))
-                if not np.isfinite(phases).all():
+                if not np.abs(phases).max() < FLOAT64_PHASE:
                     raise PylinearError(f"the features are too large for sigma = {self.sigma:g}")
+                phases -= 2 * np.pi * np.rint(phases / (2 * np.pi))
         phases = np.ascontiguousarray(phases, out.dtype)
         half = self.n_outputs // 2
         np.sin(phases, out=out[:, :half])

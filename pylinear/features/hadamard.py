@@ -9,9 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from pylinear._loops import hadamard
-from pylinear.arrays import Array, DType
+from pylinear.arrays import Array, DType, checked
 from pylinear.features.fourier import Fourier, Waves, require_room
-from pylinear.features.mapping import checked
 from pylinear.matrix import Stored
 
 # All frequencies have one length, which biases the kernel by about 1/d; padding makes that small.

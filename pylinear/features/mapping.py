@@ -62,12 +62,3 @@ def restore(name: str, sigma: float, seed: int, n_inputs: int, arrays: dict[str,
     return {"sorf": Hadamard.restore, "nystroem": Nystroem.restore}[name](
         sigma, seed, n_inputs, arrays
     )
-
-
-def checked(arrays: dict[str, Array], key: str, dtype: type, *shape: int | None) -> Array:
-    """`arrays[key]`, if it has this type and shape; None stands for any length."""
-    array = arrays[key]
-    fits = all(wanted in (None, length) for wanted, length in zip(shape, array.shape, strict=False))
-    if array.dtype.newbyteorder("=") != dtype or array.ndim != len(shape) or not fits:
-        raise ValueError(f"the mapping's {key} has the wrong type or shape")
-    return np.asarray(array, dtype, order="C")

@@ -7,9 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
-from pylinear.arrays import Array
+from pylinear.arrays import Array, checked
+from pylinear.errors import PylinearError
 from pylinear.features.distances import Anchors
-from pylinear.features.mapping import Mapping, checked
+from pylinear.features.mapping import Mapping
 from pylinear.matrix import Sparse, Stored
 
 # Landmarks may repeat. This ridge also keeps L⁻ᵀ from magnifying float32's rounding past 1e-4.
@@ -30,7 +31,10 @@ class Nystroem(Mapping):
     def fit(cls, sigma: float, seed: int, landmarks: Sparse) -> "Nystroem":
         kernel = _kernel(Anchors(landmarks, sigma), landmarks, np.dtype(np.float64))
         np.fill_diagonal(kernel, 1 + RIDGE)
-        whitening = np.triu(np.linalg.inv(np.linalg.cholesky(kernel.T, upper=True)))
+        try:
+            whitening = np.triu(np.linalg.inv(np.linalg.cholesky(kernel.T, upper=True)))
+        except np.linalg.LinAlgError:
+            raise PylinearError(f"the features are too large for sigma = {sigma:g}") from None
         whitening[np.abs(whitening) < 1e-15] = 0
         return cls(sigma, seed, landmarks, whitening.astype(np.float32))
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pylinear.arrays import Array
+from pylinear.arrays import Array, checked
 from pylinear.formats.archive import read_arrays, write_arrays
 from pylinear.formats.output import Writable
 from pylinear.formats.source import Source
@@ -59,12 +59,12 @@ def read(source: Source) -> Model:
             raise ValueError(f"{key!r} holds a value that is not finite")
 
     problem = SOLVERS[meta["solver"]]
-    labels = _take(arrays, "labels", np.int64, None)
+    labels = checked(arrays, "labels", np.int64, None)
     if (problem.task is Task.CLASSIFICATION) != bool(len(labels)):
         raise ValueError(f"{len(labels)} labels do not suit solver {meta['solver']}")
     if len(set(labels.tolist())) < len(labels):
         raise ValueError("a label appears twice")
-    feature_ids = _take(arrays, "feature_ids", np.int64, None)
+    feature_ids = checked(arrays, "feature_ids", np.int64, None)
     least, greatest = meta["index_range"]
     if np.any(feature_ids[1:] <= feature_ids[:-1]):
         raise ValueError("'feature_ids' is not in ascending order")
@@ -75,16 +75,16 @@ def read(source: Source) -> Model:
     transforms = _read_transforms(arrays, meta, n_inputs) if meta["mapping"] else {}
     n_rows = transforms["mapping"].n_outputs if transforms else n_inputs
     if "calibration" in arrays:
-        transforms["calibration"] = _take(arrays, "calibration", np.float64, 2, n_targets)
+        transforms["calibration"] = checked(arrays, "calibration", np.float64, 2, n_targets)
     return Model(
         solver=meta["solver"],
-        weights=_take(arrays, "weights", np.float64, n_rows, n_targets),
+        weights=checked(arrays, "weights", np.float64, n_rows, n_targets),
         feature_ids=feature_ids,
         index_range=(least, greatest),
         bias=float(meta["bias"]),
-        bias_weights=_take(arrays, "bias_weights", np.float64, n_targets),
-        offsets=_take(arrays, "offsets", np.float64, n_targets),
-        rho=float(_take(arrays, "rho", np.float64)),
+        bias_weights=checked(arrays, "bias_weights", np.float64, n_targets),
+        offsets=checked(arrays, "offsets", np.float64, n_targets),
+        rho=float(checked(arrays, "rho", np.float64)),
         labels=labels,
         training={key: value for key, value in meta.items() if key not in _OWN_KEYS}
         | {"seed": meta["seed"]},
@@ -136,22 +136,8 @@ def _read_transforms(
         raise ValueError(f"its mapping is unknown or incomplete ({error})") from None
     if not any(key.startswith("scaling_") for key in arrays):
         return {"mapping": mapping}
-    parts = (_take(arrays, f"scaling_{key}", np.float64, n_inputs) for key in Scaling._fields)
+    parts = (checked(arrays, f"scaling_{key}", np.float64, n_inputs) for key in Scaling._fields)
     return {"mapping": mapping, "scaling": Scaling(*parts)}
-
-
-def _take(arrays: dict[str, Array], key: str, dtype: type[np.generic], *shape: int | None) -> Array:
-    """The named array, which must have this type and shape; None stands for any length."""
-    if key not in arrays:
-        raise ValueError(f"{key!r} is missing")
-    array = arrays[key]
-    if array.dtype != dtype:
-        raise ValueError(f"{key!r} holds {array.dtype}, not {np.dtype(dtype)}")
-    if array.ndim != len(shape) or any(
-        wanted not in (None, length) for wanted, length in zip(shape, array.shape, strict=True)
-    ):
-        raise ValueError(f"{key!r} has shape {array.shape}, which does not fit the rest")
-    return array
 
 
 def _is_real(value: Any) -> bool:

@@ -139,9 +139,12 @@ def train(
     zero_based: bool = False,
 ) -> Model:
     """Train as `pylinear-train` does with the options of these names; one-class needs no `y`."""
-    if isinstance(class_weight, str) and class_weight != "balanced":
-        raise PylinearError(f"class_weight is a mapping or 'balanced', not {class_weight!r}")
     by_class = class_weight.items() if isinstance(class_weight, Mapping) else ()
+    is_named = class_weight is None or (
+        isinstance(class_weight, str) and class_weight == "balanced"
+    )
+    if not (is_named or isinstance(class_weight, Mapping)) or any(c != int(c) for c, _ in by_class):
+        raise PylinearError("class_weight must be 'balanced', or map whole labels to weights")
     settings = Settings(
         solver=index(solver),
         C=float(C),
@@ -174,6 +177,7 @@ def dataset_of(
     weights: ArrayLike | None,
     settings: Settings,
     first_index: int = 1,
+    keep_empty: bool = False,
 ) -> Dataset:
     rows, task = inputs.checked_matrix(X), settings.problem.task
     if not (n_rows := rows.shape[0]):
@@ -187,7 +191,9 @@ def dataset_of(
     else:
         labels = inputs.checked_classes(y, n_rows)
     # A mapping would draw frequencies for an empty column, and so heed it in new rows.
-    table = inputs.table_of(rows, labels, first_index, drop_empty=bool(settings.mapping))
+    table = inputs.table_of(
+        rows, labels, first_index, drop_empty=bool(settings.mapping) and not keep_empty
+    )
     data = Dataset.of(table, settings.memory or sizes.available())
     if weights is None:
         return data
@@ -218,6 +224,8 @@ def read_libsvm(
         X, y, ids, (least, greatest) = read_table(os.fspath(path), Labels.OPTIONAL)
     if least == 0 and not zero_based:
         raise PylinearError(f"{os.fspath(path)} has index 0; pass zero_based=True")
+    if greatest + zero_based >= 2**63:
+        raise PylinearError(f"index {greatest} needs more columns than an array can have")
     columns, width = ids - (not zero_based), greatest + zero_based
     n_features = width if n_features is None else index(n_features)
     if dense and not isinstance(X, Sparse) and len(ids) == width == n_features:

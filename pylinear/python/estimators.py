@@ -1,7 +1,7 @@
 """scikit-learn estimators. As in its own LIBLINEAR models, the intercept is penalised by default.
 
-`tol` bounds the relative distance from the optimum. `dual` and `max_iter` are accepted so that
-existing code runs, but the method and its limits are pylinear's.
+`tol` bounds the relative distance from the optimum. `dual`, `max_iter` and `verbose` are accepted
+so that existing code runs, but the method and its limits are pylinear's.
 """
 
 from collections.abc import Mapping
@@ -141,6 +141,7 @@ class LinearSVC(_Classifier):
         intercept_scaling: float = 1.0,
         penalize_intercept: bool = True,
         class_weight: Mapping[Any, float] | str | None = None,
+        verbose: int = 0,
         random_state: Any = None,
         max_iter: int = 1000,
         n_jobs: int | None = None,
@@ -149,7 +150,7 @@ class LinearSVC(_Classifier):
         self.dual, self.tol, self.C, self.max_iter = dual, tol, C, max_iter
         self.fit_intercept, self.intercept_scaling = fit_intercept, intercept_scaling
         self.penalize_intercept, self.class_weight = penalize_intercept, class_weight
-        self.random_state, self.n_jobs = random_state, n_jobs
+        self.random_state, self.n_jobs, self.verbose = random_state, n_jobs, verbose
 
     def _solver(self) -> int:
         solvers = {("l2", "squared_hinge"): 1, ("l2", "hinge"): 3, ("l1", "squared_hinge"): 5}
@@ -172,19 +173,22 @@ class LogisticRegression(_Classifier):
         intercept_scaling: float = 1.0,
         penalize_intercept: bool = True,
         class_weight: Mapping[Any, float] | str | None = None,
+        verbose: int = 0,
         random_state: Any = None,
+        solver: str = "liblinear",
         max_iter: int = 100,
         n_jobs: int | None = None,
     ) -> None:
-        self.penalty, self.l1_ratio = penalty, l1_ratio
+        self.penalty, self.l1_ratio, self.solver = penalty, l1_ratio, solver
         self.dual, self.tol, self.C, self.max_iter = dual, tol, C, max_iter
         self.fit_intercept, self.intercept_scaling = fit_intercept, intercept_scaling
         self.penalize_intercept, self.class_weight = penalize_intercept, class_weight
-        self.random_state, self.n_jobs = random_state, n_jobs
+        self.random_state, self.n_jobs, self.verbose = random_state, n_jobs, verbose
 
     def _solver(self) -> int:
+        _chosen({"liblinear": 0}, self.solver, "solver")
         solver = _chosen({"l2": 0, "l1": 6}, self.penalty, "penalty")
-        return _chosen({0: solver, 1: 6}, self.l1_ratio, "l1_ratio")
+        return _chosen({None: solver, 0: solver, 1: 6}, self.l1_ratio, "l1_ratio")
 
     def predict_proba(self, X: Any) -> Array:
         rows = self._rows(X)
@@ -209,6 +213,7 @@ class LinearSVR(RegressorMixin, _Linear):  # type: ignore[misc]
         intercept_scaling: float = 1.0,
         penalize_intercept: bool = True,
         dual: bool | str = "auto",
+        verbose: int = 0,
         random_state: Any = None,
         max_iter: int = 1000,
         n_jobs: int | None = None,
@@ -217,7 +222,7 @@ class LinearSVR(RegressorMixin, _Linear):  # type: ignore[misc]
         self.dual, self.tol, self.C, self.max_iter = dual, tol, C, max_iter
         self.fit_intercept, self.intercept_scaling = fit_intercept, intercept_scaling
         self.penalize_intercept = penalize_intercept
-        self.random_state, self.n_jobs = random_state, n_jobs
+        self.random_state, self.n_jobs, self.verbose = random_state, n_jobs, verbose
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y = validate_data(self, X, y, y_numeric=True, **ROWS)

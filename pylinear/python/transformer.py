@@ -28,7 +28,7 @@ class RandomFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         mapping: str = "orf",
         *,
         n_components: int | None = None,
-        gamma: float | None = None,
+        gamma: float | str | None = None,
         sigma: float | None = None,
         fixed_norm: bool = False,
         random_state: Any = None,
@@ -44,8 +44,11 @@ class RandomFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         return tags
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        X, settings = validate_data(self, X, **ROWS), self._settings()
-        data = api.dataset_of(X, np.zeros(X.shape[0]), None, settings, first_index=0)
+        X = validate_data(self, X, **ROWS)
+        settings = self._settings(X)
+        data = api.dataset_of(
+            X, np.zeros(X.shape[0]), None, settings, first_index=0, keep_empty=True
+        )
         with parallel.threads(settings.threads):
             self._mapping = fit_mapping(data.X, data, settings)
         self._columns, self.sigma_ = data.feature_ids, self._mapping.sigma
@@ -63,13 +66,16 @@ class RandomFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         features[:, features.shape[1] // 2 - 1] += features[:, -1]
         return np.ascontiguousarray(features[:, :-1])
 
-    def _settings(self) -> Settings:
-        sigma, count = self.sigma, self.n_components
-        if self.gamma is not None:
-            check_scalar(self.gamma, "gamma", Real, min_val=0, include_boundaries="neither")
+    def _settings(self, X: Any) -> Settings:
+        sigma, gamma, count = self.sigma, self.gamma, self.n_components
+        if gamma == "scale":
+            variance = X.power(2).mean() - X.mean() ** 2 if inputs.is_sparse(X) else X.var()
+            gamma = 1 / (X.shape[1] * variance or 1)
+        if gamma is not None:
+            check_scalar(gamma, "gamma", Real, min_val=0, include_boundaries="neither")
             if sigma is not None:
                 raise ValueError("gamma and sigma both give the kernel's width; leave one out")
-            sigma = (2 * self.gamma) ** -0.5
+            sigma = (2 * float(gamma)) ** -0.5
         if count is not None:
             check_scalar(count, "n_components", Integral, min_val=1)
             count = int(count) if self.mapping == "nystroem" else (int(count) + 1) // 2

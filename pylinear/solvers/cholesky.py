@@ -24,7 +24,7 @@ def factorise(matrices: Array, ridge: Array | float, dtype: DType) -> tuple[Arra
     count, size, _ = matrices.shape
     diagonals = np.einsum("kii->ki", matrices)
     original = np.abs(diagonals) + ridge
-    original[original == 0] = 1  # a free weight that no curved row touches
+    original[original == 0] = 1
     for attempt in range(MAX_ATTEMPTS):
         diagonals[...] = original * (1 + 4 * float(np.finfo(dtype).eps) * 100.0**attempt)
         try:

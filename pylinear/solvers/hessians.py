@@ -85,7 +85,8 @@ class Hessians:
             return np.asarray(counts[:, :2].min(axis=1))
 
         everything = np.arange(len(targets))
-        return np.concatenate(self._over_banks(count, point, targets, everything)) * self.row_time
+        counts = np.concatenate(self._over_banks(count, point, targets, everything))
+        return np.asarray(counts * self.row_time)
 
     def update(self, point: Point, targets: Array, columns: Array) -> None:
         if self.coupled:

@@ -5,11 +5,13 @@ side of the origin have almost every αᵢ at a bound, and a few Frank-Wolfe ste
 Otherwise Newton's method goes on from there, with −ρ as a free bias.
 """
 
+import warnings
+
 import numpy as np
 
 from pylinear import parallel
 from pylinear.arrays import Array
-from pylinear.errors import PylinearError
+from pylinear.errors import PylinearError, PylinearWarning
 from pylinear.matrix import Matrix
 from pylinear.objectives.losses import Losses
 from pylinear.objectives.objective import OVERFLOW, Objective, Penalty
@@ -23,13 +25,34 @@ FRANK_WOLFE_STEPS = 20
 
 def minimize(shards: Shards, losses: Losses, nu: float, tolerance: float) -> Solution:
     """The last column of the shards is constant 1, and its weight comes back as −ρ."""
-    total, mean_row, squares = shards.X.sum(_totals, shards.examples)
-    mass = nu * total
-    if not np.isfinite(mass * squares):
+    total, row_sum, squares = shards.X.sum(_totals, shards.examples)
+    if not np.isfinite(nu * total * squares):
         raise PylinearError(OVERFLOW)
+    if not total:
+        raise PylinearError("every training row of a fold has weight 0; use fewer folds")
     # Around the origin the optimum is 0, so no gap is small relative to it.
     goal = Goal(tolerance, np.zeros(1), negligible=1e-3 * tolerance * nu * squares / total)
-    w, centres = nu * mean_row, None
+    solution = _solve(shards, losses, nu, goal, total, row_sum, squares)
+    if abs(solution.value[0]) <= goal.negligible:
+        message = (
+            "the rows surround the origin, so the one-class model is w = 0 and its predictions "
+            "mean nothing; use a mapping such as --orf, or features that are not centred"
+        )
+        warnings.warn(PylinearWarning(message), stacklevel=1)
+    return solution
+
+
+def _solve(
+    shards: Shards,
+    losses: Losses,
+    nu: float,
+    goal: Goal,
+    total: float,
+    row_sum: Array,
+    squares: float,
+) -> Solution:
+    mass = nu * total
+    w, centres = nu * row_sum, None
     w[-1] = 0
     w[-1] = -(w.T @ w).item() / mass
     X, examples = shards.X.whole, shards.examples.whole

@@ -21,9 +21,8 @@ TASK_TIME = 2e6  # nanoseconds of small factorisations that go to a thread toget
 PYTHON_TIME = 30_000  # nanoseconds of interpreter time in one iteration of conjugate gradients
 # A factor serves the steps to come, so it is worth this many times what the past ones have cost.
 FORESIGHT = 3
-STREAMED_CREDIT = (
-    20  # iterations; each is a pass over the disk or a round trip, and a factor saves many
-)
+# Where an iteration is a pass over the disk or a round trip, a factor is worth this many at once.
+STREAMED_CREDIT = 20
 # The loss's share of the diagonal preconditioner; a full share would scatter the many eigenvalues
 # that the penalty puts at exactly 1 (Hsia, Chiang and Lin, 2018).
 DIAGONAL_SHARE = 0.01
@@ -61,7 +60,10 @@ class Preconditioner:
         if self.hessians:
             self._buy_factors(self.hessians, point)
         if (self.slots[targets] < 0).any():
-            self.diagonal = 1 + DIAGONAL_SHARE * point.loss_diagonal()
+            diagonal = point.loss_diagonal()
+            self.diagonal = 1 + DIAGONAL_SHARE * diagonal
+            if not self.ridge.all():
+                self.diagonal[-1] = _free_curvature(diagonal[-1], point.objective.losses.units)
 
     def solve(self, residuals: Array, columns: Array) -> Array:
         slots = self.slots[self.targets[columns]]
@@ -119,6 +121,8 @@ class Preconditioner:
             scaled = np.empty((len(chosen), *matrices.shape[1:]))
             for target, matrix in zip(chosen, scaled, strict=True):
                 np.multiply(matrices[target], hessians.units[target], out=matrix)
+            if not self.ridge.all():
+                scaled[:, -1, -1] = _free_curvature(scaled[:, -1, -1], hessians.units[chosen])
             self.factors[chosen], clean = cholesky.factorise(scaled, self.ridge, matrices.dtype)
             return clean
 
@@ -126,3 +130,8 @@ class Preconditioner:
         groups = [slice(start, start + size) for start in range(0, len(targets), size)]
         self.slots[targets], self.spent[targets] = targets, 0
         return all(parallel.each(factorise, groups))
+
+
+def _free_curvature(curvature: Array, units: Array) -> Array:
+    """A free bias that no curved row holds steps as if one did, to reach one whatever C is."""
+    return np.where(curvature > 1e-12 * units, curvature, units)

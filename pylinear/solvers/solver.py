@@ -50,7 +50,9 @@ class Solver:
 
         def solve_batch(targets: Array) -> None:
             part = objective.take(targets)
-            goal = Goal(settings.tolerance, self._value_at_zero(part))
+            at_zero = self._value_at_zero(part)
+            # A free bias can take the objective towards 0 without end, if there is one class.
+            goal = Goal(settings.tolerance, at_zero, settings.free_bias * 1e-30 * at_zero.max())
             solution.put(targets, method(part, goal, None if start is None else start[:, targets]))
 
         if one_by_one:
@@ -152,7 +154,7 @@ class Solver:
         total, weight = self._squares.sum(_weighted_total, self.shards.examples)
         if not np.isfinite(total):
             raise PylinearError(OVERFLOW)
-        return total / weight
+        return total / (weight or 1)
 
 
 def _row_squares(X: Matrix) -> Array:

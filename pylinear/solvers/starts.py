@@ -1,11 +1,15 @@
 """Where Newton's method begins: its weights, and how softly a hinge is first smoothed."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from pylinear import progress
 from pylinear.arrays import Array
+from pylinear.objectives.losses import Separable
 from pylinear.objectives.objective import Objective
 from pylinear.objectives.shards import Examples, Shards
+from pylinear.problems import Task
 from pylinear.solvers import newton
 from pylinear.solvers.stopping import Goal
 
@@ -23,9 +27,14 @@ def zeros(objective: Objective) -> Array:
 
 def rough_weights(objective: Objective) -> Array:
     """The first steps from 0 only find roughly which rows matter, and a sample does that too."""
+    losses, penalty = objective.losses, objective.penalty
     needed = max(SAMPLE_ROWS_PER_WEIGHT * objective.n_weights, MIN_SAMPLE_ROWS)
     if objective.shards.n_rows < THINNING * needed:
-        return zeros(objective)
+        weights = zeros(objective)
+        is_regression = isinstance(losses, Separable) and losses.problem.task is Task.REGRESSION
+        if is_regression and penalty.n_ridged < penalty.n_weights:
+            weights[-1] = _mean(objective.shards, _weight_and_total)  # the free bias
+        return weights
     sample = objective._replace(shards=objective.shards.thinned(THINNING))
     goal = Goal(SAMPLE_TOLERANCE, sample.value_at_zero())
     with progress.part(1 / THINNING):
@@ -40,10 +49,18 @@ def stiffness_for_classes(cost: float, mean_square: float) -> float:
 
 def stiffness_for_regression(shards: Shards) -> float:
     """Residuals are in the labels' units."""
-    weight, size = shards.examples.sum(_weight_and_size)
-    return weight / (size or weight)
+    return 1 / (_mean(shards, _weight_and_size) or 1)
+
+
+def _mean(shards: Shards, sums: Callable[[Examples], tuple[float, float]]) -> float:
+    weight, total = shards.examples.sum(sums)
+    return total / weight if weight else 0
+
+
+def _weight_and_total(examples: Examples) -> tuple[float, float]:
+    weights = examples.row_weights
+    return float(weights.sum()), float(examples.y @ weights)
 
 
 def _weight_and_size(examples: Examples) -> tuple[float, float]:
-    weights = examples.row_weights
-    return float(weights.sum()), float(np.abs(examples.y) @ weights)
+    return _weight_and_total(examples._replace(y=np.abs(examples.y)))

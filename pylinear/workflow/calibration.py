@@ -1,9 +1,12 @@
 """Sigmoids that turn scores into probabilities (Platt, 1999), fitted to held-out scores."""
 
+import warnings
+
 import numpy as np
 
 from pylinear import progress
 from pylinear.arrays import Array
+from pylinear.errors import PylinearWarning
 from pylinear.formats.libsvm import Table
 from pylinear.matrix import Dense
 from pylinear.objectives.shards import Examples
@@ -40,14 +43,21 @@ def fit_sigmoid(
     members: Array, scores: Array, weights: Array, budget: float
 ) -> tuple[float, float]:
     """Platt's targets fall just short of 0 and 1, so each row enters once on either side."""
+    known = np.isfinite(scores)  # a fold that lacks the class has no score for it
+    members, scores, weights = members[known], scores[known], weights[known]
     n_members, n_others = weights[members].sum(), weights[~members].sum()
+    if not n_members or not n_others:
+        message = "a class has too few rows to calibrate, so its score is taken as its log-odds"
+        warnings.warn(PylinearWarning(message), stacklevel=1)
+        return 1.0, 0.0
     targets = np.where(members, (n_members + 1) / (n_members + 2), 1 / (n_others + 2))
-    known = np.isfinite(scores)
-    scores = np.where(known, scores, scores.min(where=known, initial=0))
     unit = np.abs(scores).max() or 1.0
     X, y = Dense(np.tile(scores / unit, 2)[:, None]), np.repeat([1.0, -1.0], len(scores))
     data = Dataset.of(Table(X, y, np.ones(1, np.int64), (1, 1)), budget)
     model = train(data.weighted(np.r_[weights * targets, weights * (1 - targets)]), SIGMOID)
+    if model.weights.item() < 0:  # held-out scores say nothing, and must not be read backwards
+        share = np.average(targets, weights=weights)
+        return 0.0, float(np.log(share / (1 - share)))
     return model.weights.item() / unit, model.intercepts.item()
 
 

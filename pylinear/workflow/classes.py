@@ -38,13 +38,18 @@ def find_classes(data: Dataset, settings: Settings) -> Classes:
     order = [1, 0] if labels.tolist() == [-1, 1] else firsts.argsort()
     labels, sizes = labels[order].astype(np.int64), sizes[order]
     if len(labels) == 1:
-        _warn(f"training data has only one class, so the model always predicts {labels[0]}")
+        whole = "a fold's training data" if data.examples.sum(_is_fold) else "training data"
+        _warn(f"{whole} has only one class, so its model always predicts {labels[0]}")
     weights = sizes.mean() / sizes if settings.balanced else np.ones(len(labels))
     for label, weight in settings.class_weights:
         if label not in labels:
             _warn(f"class label {label} specified in weight is not found")
         weights[labels == label] *= weight
     return Classes(labels, weights)
+
+
+def _is_fold(examples: Examples) -> bool:
+    return examples.ranks is not None
 
 
 def _census(examples: Examples) -> list[tuple[Array, Array, Array]]:

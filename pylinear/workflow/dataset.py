@@ -22,6 +22,7 @@ ROW_BYTES = 96  # a row's label and offset, and a solver's state for one target
 # Shares of the budget: rows that stay in one piece, pieces held in memory when they take turns,
 # the pieces that are being worked on, and a solver's own arrays.
 WHOLE_SHARE, STORE_SHARE, WORKING_SHARE, SOLVER_SHARE = 0.6, 0.25, 0.25, 0.35
+MAX_WHOLE_ROWS = 2**31 - 1  # coordinate methods number rows in 32 bits
 MAX_BLOCK_BYTES = 1 << 26
 
 
@@ -73,7 +74,8 @@ def _split(
     lengths = shards.sum(lambda piece: [piece.shape[0]])
     store: Store | None = shards.store
     if store is None:
-        if lengths[0] * (row_bytes + extra_bytes) <= (1 - SOLVER_SHARE) * budget:
+        fits = lengths[0] * (row_bytes + extra_bytes) <= (1 - SOLVER_SHARE) * budget
+        if fits and lengths[0] <= MAX_WHOLE_ROWS:
             return shards
         from pylinear.places import store as stores
 

@@ -77,7 +77,8 @@ def _with_ranks(examples: Examples, ranks: Array) -> Examples:
 
 def _only(examples: Examples, first: int, stop: int) -> Examples:
     assert examples.ranks is not None
-    return examples._replace(weights=(first <= examples.ranks) & (examples.ranks < stop))
+    inside = (first <= examples.ranks) & (examples.ranks < stop)
+    return examples._replace(weights=inside & (examples.row_weights > 0))
 
 
 def _without(examples: Examples, first: int, stop: int) -> Examples:

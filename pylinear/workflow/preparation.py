@@ -14,14 +14,14 @@ from pylinear.matrix.computed import Computed
 from pylinear.objectives.shards import Examples
 from pylinear.places import Local, Spread
 from pylinear.settings import Settings
-from pylinear.workflow.dataset import Dataset
+from pylinear.workflow.dataset import MAX_WHOLE_ROWS, Dataset
 
 if TYPE_CHECKING:
     from pylinear.features.mapping import Mapping
     from pylinear.features.scaling import Scaling, Summary
 
-# Measured: accuracy still rises past the cap, but no longer enough to pay the time by default.
-COMPONENTS_PER_FEATURE, DEFAULT_COMPONENTS = 16, (512, 2048)
+# With 512, tables of a few dozen features come within a point or two of the exact kernel.
+DEFAULT_COMPONENTS = (512, 2048)
 MAX_COMPONENTS = 1 << 20
 
 
@@ -54,7 +54,7 @@ def make_room(data: Dataset, settings: Settings, copies: int = 1) -> Dataset:
     if not settings.problem.l1:
         return data.with_room_for(copies * extra, parallel.thread_count())
     needed = 12 * data.n_entries + copies * data.n_rows * (extra + 12 * row_length)
-    if data.X.whole is None or needed > data.budget:
+    if data.X.whole is None or needed > data.budget or data.n_rows > MAX_WHOLE_ROWS:
         raise PylinearError(cannot_stream(settings, f"need {memory.describe(needed)} of memory"))
     return data
 
@@ -119,7 +119,8 @@ def _automatic_sigma(X: Spread[Matrix], data: Dataset, seed: int) -> float:
 
 
 def _scaled(data: Dataset, settings: Settings) -> tuple[Scaling | None, Spread[Matrix]]:
-    if not settings.scale:
+    # A mapping must ignore a feature that only rows of weight 0 have, as it would a new one.
+    if not (settings.scale or (settings.mapping and data.examples.sum(_n_left_out))):
         return None, data.X
     from pylinear.features import scaling
 
@@ -129,7 +130,11 @@ def _scaled(data: Dataset, settings: Settings) -> tuple[Scaling | None, Spread[M
     zeros = np.zeros(len(data.feature_ids))
     with np.errstate(over="ignore"):
         plain = summary(zeros, zeros + 1)
-    if settings.scale == "standard":
+    if not settings.scale:
+        if plain.magnitude.all():
+            return None, data.X
+        fitted = scaling.Scaling(1.0 * (plain.magnitude > 0), zeros)
+    elif settings.scale == "standard":
         mean, unit = plain.total / plain.weight, scaling.reciprocal(plain.magnitude)
         fitted = scaling.standard(summary(mean, unit), mean, unit)
     else:
@@ -152,6 +157,10 @@ def _sample(X: Spread[Matrix], data: Dataset, size: int, seed: int) -> Sparse:
         for (start, _), low, high in zip(eligible, bounds, bounds[1:], strict=False)
     }
     return X.sum(_take, data.examples, picks)
+
+
+def _n_left_out(examples: Examples) -> int:
+    return int(np.count_nonzero(examples.row_weights == 0))
 
 
 def _count_eligible(examples: Examples) -> list[tuple[int, int]]:

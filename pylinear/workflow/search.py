@@ -30,8 +30,8 @@ from pylinear.workflow.validation import Fold, Validation, over_folds, shared_fe
 MAX_C = {Task.CLASSIFICATION: 2.0**10, Task.REGRESSION: 2.0**20}
 STILL_STEPS = 5
 N_BANDS = 20
-# Mapped rows have unit length and are dear to solve. Their sweep starts near the usual best C, takes
-# longer steps, ends when a few have not improved the score, and tries only the narrowest bands.
+# Mapped rows have unit length and are dear to solve. Their sweep starts near the usual best C,
+# takes longer steps, ends when a few bring no gain, and tries only the narrowest bands.
 FIRST_MAPPED_C, MAPPED_STEP, MAPPED_PATIENCE, MAPPED_BANDS = 0.25, 4.0, 2, 3
 MAX_SIGMA_STEPS = 6
 
@@ -147,7 +147,8 @@ def _trials(folds: Folds, settings: Settings, metric: Metric, space: Space) -> l
         )
     lanes = [settings._replace(p=p) for p in _bands(folds.data, settings, space)]
     if space.automatic:
-        paths = _paths_of_C(folds.data, problems[0], lanes, space)
+        with np.errstate(all="ignore"):  # it looks for overflow itself
+            paths = _paths_of_C(folds.data, problems[0], lanes, space)
     else:
         paths = [sorted(set(space.grid.get("C", [settings.C])))] * len(lanes)
     trials: list[Trial] = []
@@ -230,8 +231,11 @@ def _paths_of_C(
         firsts = [2.0 ** math.floor(math.log2(min(bound, limit))) for bound in bounds]
     firsts = [min(C, limit) for C in firsts]
     ratio = MAPPED_STEP if settings.mapping else 2.0
-    lengths = [int(math.log2(limit / C) / math.log2(ratio)) + 1 for C in firsts]
-    return [[C * ratio**step for step in range(n)] for C, n in zip(firsts, lengths, strict=True)]
+    lengths = [int((math.log2(limit) - math.log2(C)) / math.log2(ratio)) + 1 for C in firsts]
+    return [
+        [math.ldexp(C, step * int(math.log2(ratio))) for step in range(n)]
+        for C, n in zip(firsts, lengths, strict=True)
+    ]
 
 
 def _largest_label(examples: Examples) -> list[float]:

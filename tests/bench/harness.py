@@ -11,6 +11,7 @@ ROOT = Path(__file__).resolve().parents[2]
 WORK = ROOT / "build" / "bench"
 SCRIPTS = Path(sys.executable).parent
 TRAIN, PREDICT = SCRIPTS / "pylinear-train", SCRIPTS / "pylinear-predict"
+PATIENCE = 30  # seconds, after which a slow peer is stopped
 CORES = len(os.sched_getaffinity(0))
 
 sys.path.insert(0, str(ROOT / "tests"))  # for `reference`

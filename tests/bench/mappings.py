@@ -74,35 +74,44 @@ def ours(name, options):
     return f"{float(re.findall(r'= (.*)%', line)[0]):.2f}%, {run.seconds:.1f} s"
 
 
-def libsvm(estimator, name):
-    start = time.perf_counter()
-    estimator.fit(*dense(name))
-    seconds = time.perf_counter() - start
+def libsvm(estimator, name, clock=time.perf_counter):
+    training, start = dense(name), clock()
+    estimator.fit(*training)
+    seconds = clock() - start
     return f"{100 * estimator.score(*dense(f'{name}.t')):.2f}%, {seconds:.1f} s"
 
 
 def kernel():
-    """Both tune C and σ by 5-fold cross validation, on every core."""
+    """Both tune C and σ by 5-fold cross validation, on every core.
+
+    No package has svmguide1. To include it, put both its parts from LIBSVM's data page in the work
+    folder.
+    """
     header("Data", "Options", "pylinear", "LIBSVM")
-    for name, count in (("pendigits", 512), ("satimage", 1024), ("letter", 1024)):
-        scale = 1 / (dense(name)[0].var(axis=0).sum())
-        grid = {"C": [1, 10, 100], "gamma": scale * 2.0 ** np.arange(-1, 5)}
-        options = f"--orf -C --components {count}"
-        row(
-            name,
-            f"`{options}`",
-            ours(name, options),
-            libsvm(GridSearchCV(SVC(), grid, n_jobs=-1), name),
-        )
+    jobs = {"pendigits": 512, "satimage": 1024, "letter": 1024}
+    if (WORK / "svmguide1.t").exists():
+        jobs["svmguide1"] = 512
+    for name, count in jobs.items():
+        kernel_row(name, count)
+
+
+def kernel_row(name, count):
+    scale = 1 / (dense(name)[0].var(axis=0).sum())
+    grid = {"C": [1, 10, 100], "gamma": scale * 2.0 ** np.arange(-1, 5)}
+    options, search = f"--orf -C --components {count}", GridSearchCV(SVC(), grid, n_jobs=-1)
+    row(name, f"`{options}`", ours(name, options), libsvm(search, name))
 
 
 def fashion():
-    """One fit each, at C = 10 and σ = 7.3. LIBSVM has one thread."""
+    """One fit each, at C = 10 and σ = 7.3. LIBSVM has one thread, so its CPU time is taken."""
     header("Fashion-MNIST", "Accuracy, time to train")
     row("linear, C = 1", ours("fashion", "-s 2"))
     for options in (f"--orf --components {count}" for count in (1024, 4096)):
         row(f"`{options}`", ours("fashion", f"{options} --sigma 7.3 -c 10"))
-    row("LIBSVM", libsvm(SVC(C=10, gamma=0.5 / 7.3**2, cache_size=4000), "fashion"))
+    row(
+        "LIBSVM",
+        libsvm(SVC(C=10, gamma=0.5 / 7.3**2, cache_size=4000), "fashion", time.process_time),
+    )
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ def sklearn(file, options, model):
     X, y = load_svmlight_file(file, zero_based=False)
     X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
     estimator.set_params(fit_intercept=False).fit(X, y)
-    np.savez(model, weights=estimator.coef_.T, labels=estimator.classes_)
+    np.savez(model, coefficients=estimator.coef_, labels=estimator.classes_)
 
 
 if __name__ == "__main__":

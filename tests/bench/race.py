@@ -1,5 +1,6 @@
 """pylinear beside LIBLINEAR and scikit-learn: race.py [train] [predict] [estimator] [limits]."""
 
+import multiprocessing
 import sys
 import time
 import warnings
@@ -7,7 +8,19 @@ from pathlib import Path
 
 import corpora
 import numpy as np
-from harness import CORES, PREDICT, TRAIN, WORK, debian, from_pypi, header, row, run_tables, timed
+from harness import (
+    CORES,
+    PATIENCE,
+    PREDICT,
+    TRAIN,
+    WORK,
+    debian,
+    from_pypi,
+    header,
+    row,
+    run_tables,
+    timed,
+)
 from reference import objective, objective_of
 from sklearn.svm import LinearSVC
 
@@ -18,6 +31,7 @@ from pylinear.formats.libsvm import Labels, read_table
 
 PEER = [sys.executable, Path(__file__).with_name("peer.py")]
 MODEL = WORK / "model"
+TOO_SLOW = f"over {PATIENCE} s"
 # Data, options, and whether the slow peers (Debian's build and scikit-learn) run too.
 JOBS = [
     ("fashion", "-s 2", True),
@@ -52,6 +66,28 @@ def whole(run, value):
     return cell(f"{run.seconds:.2f} s", f"{run.megabytes:.0f} MB", value)
 
 
+def is_stopped(run):
+    return run.seconds >= PATIENCE
+
+
+def fitted_objective(solver, X, y, classes, coefficients, intercepts=0.0):
+    labels = classes[::-1] if len(classes) == 2 else classes
+    return f"{objective(solver, X, y, labels, coefficients.T, intercepts):,.0f}"
+
+
+def scikit_learn(name, options):
+    saved = WORK / "sklearn.npz"
+    saved.unlink(missing_ok=True)
+    run = timed(
+        "timeout", PATIENCE, *PEER, "sklearn", corpora.path(name), options, saved, check=False
+    )
+    if is_stopped(run):
+        return TOO_SLOW
+    with np.load(saved) as model:
+        fitted = model["labels"], model["coefficients"]
+    return whole(run, fitted_objective(int(options.split()[1]), *corpora.arrays(name), *fitted))
+
+
 def train():
     debian_train = debian("/usr/bin/liblinear-train", "liblinear-tools")
     header(
@@ -59,7 +95,7 @@ def train():
     )
     for name, options, with_all in JOBS:
         file, words = corpora.path(name), options.split()
-        X, y = corpora.arrays(name)
+        corpora.arrays(name)
         ours = timed(TRAIN, "-q", *words, file, *([] if "-C" in words else [MODEL]), runs=3)
         cells, times = [whole(ours, saved_objective(name, options))], []
         # The PyPI builds have no reader. Debian's checks its options after reading, so a bad one
@@ -71,14 +107,12 @@ def train():
             times.append(reading + float(run.output.split()[-1]))
             cells.append(cell(f"{times[-1]:.2f} s", saved_objective(name, options)))
         if with_all:
-            run = timed(debian_train, "-q", *words, file, MODEL)
+            run = timed("timeout", PATIENCE, debian_train, "-q", *words, file, MODEL, check=False)
             times.append(run.seconds)
-            cells.append(whole(run, saved_objective(name, options)))
-            run = timed(*PEER, "sklearn", file, options, WORK / "sklearn.npz")
-            with np.load(WORK / "sklearn.npz") as saved:
-                labels = saved["labels"][:: -1 if len(saved["labels"]) == 2 else 1]
-                value = objective(int(words[1]), X, y, labels, saved["weights"])
-            cells.append(whole(run, f"{value:,.0f}"))
+            cells.append(
+                TOO_SLOW if is_stopped(run) else whole(run, saved_objective(name, options))
+            )
+            cells.append(scikit_learn(name, options))
         cells += [""] * (5 - len(cells))
         row(f"{name} `{options}`", *cells, f"{min(times) / ours.seconds:.1f}x")
 
@@ -105,20 +139,28 @@ def predict():
         )
 
 
+def fit(kind, name):
+    X, y = corpora.arrays(name)
+    rows = X.toarray() if name.startswith("fashion") else X
+    start = time.perf_counter()
+    with warnings.catch_warnings(action="ignore"):
+        model = kind().fit(rows, y)
+    seconds = time.perf_counter() - start
+    return seconds, fitted_objective(1, X, y, model.classes_, model.coef_, model.intercept_)
+
+
 def estimator():
     header("`LinearSVC().fit`", "pylinear", "scikit-learn", "Speed-up")
-    for name in ("fashion", "documents", "glosses"):
-        X, y = corpora.arrays(name)
-        rows, cells, times = X.toarray() if name == "fashion" else X, [], []
-        for kind in (pylinear.LinearSVC, LinearSVC):
-            start = time.perf_counter()
-            with warnings.catch_warnings(action="ignore"):
-                fitted = kind().fit(rows, y)
-            times.append(time.perf_counter() - start)
-            labels = fitted.classes_[:: -1 if len(fitted.classes_) == 2 else 1]
-            value = objective(1, X, y, labels, fitted.coef_.T, fitted.intercept_)
-            cells.append(f"{times[-1]:.2f} s, {value:,.0f}")
-        row(name, *cells, f"{times[1] / times[0]:.1f}x")
+    for name in ("fashion", "fashion.t", "documents", "glosses"):
+        corpora.arrays(name)
+        ours, value = fit(pylinear.LinearSVC, name)
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            try:  # the extra seconds are for making the rows dense
+                theirs, their_value = pool.apply_async(fit, (LinearSVC, name)).get(PATIENCE + 2)
+                cells = f"{theirs:.2f} s, {their_value}", f"{theirs / ours:.1f}x"
+            except multiprocessing.TimeoutError:
+                cells = TOO_SLOW, f"over {PATIENCE / ours:.0f}x"
+        row(name, f"{ours:.2f} s, {value}", *cells)
 
 
 def best_seconds(function):

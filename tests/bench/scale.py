@@ -43,18 +43,16 @@ def growth():
         run = timed(PREDICT, BIG, MODEL, WORK / "out")
         row(f"predict, {size}", f"{run.seconds:.1f} s", f"{run.megabytes:.0f} MB", "")
     report(f"train, {size}, `--memory 500M`", "-s", 2, "-c", 1 / copies, "--memory", "500M")
-    repeat("letter", 20)
-    for budget in ("4G", "300M"):
-        report(f"300,000 rows, `--orf --memory {budget}`", "--orf", "--memory", budget)
     BIG.unlink()
 
 
 def cluster():
     header("Job", "Time", "Peak memory of one process", "Objective")
     repeat("fashion", 10)
-    report("3 GB, `-s 0`, two threads", "-s", 0, "-m", 2)
-    report("3 GB, `-s 0 --cluster local:2`", "-s", 0, "--cluster", "local:2")
-    _traffic(Settings(0))
+    report("3 GB, `-s 2 -m 2`", "-s", 2, "-m", 2)
+    report("3 GB, `-s 2 --cluster local:2`", "-s", 2, "--cluster", "local:2")
+    repeat("fashion", 1)
+    _traffic(Settings(2))
     BIG.unlink()
 
 
