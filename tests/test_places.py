@@ -15,7 +15,8 @@ from pylinear import progress
 from pylinear.places import cluster as clusters
 from pylinear.settings import Settings
 from pylinear.workflow.loading import load, load_onto
-from pylinear.workflow.search import Space, search
+from pylinear.workflow.search import search
+from pylinear.workflow.space import Space
 from pylinear.workflow.training import train
 from pylinear.workflow.validation import Validation
 

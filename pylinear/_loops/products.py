@@ -138,24 +138,30 @@ def add_squares(
     X: Rows,
     R: cython.const[cython.double][:, :],
     out: cython.double[:, ::1],
+    scratch: cython.double[::1],
     start: Index,
     stop: Index,
 ):
-    """out += Rᵀ(X ∘ X)"""
+    """out += (X ∘ X)ᵀR"""
     i: Index
     j: Index
     p: Index
+    k: Index = R.shape[1]
+    scales: cython.p_double = cython.address(scratch[0])
     with cython.nogil:
         for i in range(start, stop):
+            in_use: cython.bint = False
+            for j in range(k):
+                scales[j] = R[i, j]
+                in_use |= scales[j] != 0
             row: Row = X.row(i)
-            for j in range(R.shape[1]):
-                scale: cython.double = R[i, j]
-                if scale != 0:
-                    for p in range(row.length):
-                        value: cython.double = value_at(cython.address(row), p)
-                        out[j, column_at(cython.address(row), p)] += scale * value * value
-                    if X.bias:
-                        out[j, X.n_stored] += scale * X.bias * X.bias
+            for p in range(row.length if in_use else 0):
+                square: cython.double = value_at(cython.address(row), p) ** 2
+                sums: cython.p_double = cython.address(out[column_at(cython.address(row), p), 0])
+                for j in range(k):
+                    sums[j] += square * scales[j]
+            for j in range(k if X.bias else 0):
+                out[X.n_stored, j] += X.bias * X.bias * scales[j]
 
 
 def square_rows(X: Rows, out: cython.double[::1], start: Index, stop: Index):

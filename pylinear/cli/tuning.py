@@ -16,7 +16,8 @@ from pylinear.formats.output import CANNOT_WRITE, open_output
 from pylinear.settings import Settings
 from pylinear.workflow.dataset import Dataset
 from pylinear.workflow.metrics import Tally, squared_correlation
-from pylinear.workflow.search import Space, Trial, best_of, search
+from pylinear.workflow.search import Trial, best_of, search
+from pylinear.workflow.space import Space
 from pylinear.workflow.validation import Validation, cross_validate
 
 

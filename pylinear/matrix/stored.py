@@ -105,8 +105,10 @@ class Stored(Matrix):
         return self._sum(add, (), (n_features, width), n_targets)[:, :n_targets]
 
     def column_squares(self, R: Array) -> Array:
-        shape = (R.shape[1], self.shape[1])
-        return self._sum(products.add_squares, (R,), shape, R.shape[1]).T
+        def add(X: Rows, out: Array, start: int, stop: int) -> None:
+            products.add_squares(X, R, out, np.empty(R.shape[1]), start, stop)
+
+        return self._sum(add, (), (self.shape[1], R.shape[1]), R.shape[1])
 
     def row_squares(self) -> Array:
         out = np.empty(self.shape[0])

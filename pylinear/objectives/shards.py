@@ -8,6 +8,8 @@ from pylinear.arrays import Array
 from pylinear.matrix import Matrix, Stored
 from pylinear.places import Spread
 
+NO_ROWS = "every training row of a fold has weight 0; use fewer folds"
+
 
 class Examples(NamedTuple):
     """All that is known of some rows but their features. A row of weight 0 is not trained on."""

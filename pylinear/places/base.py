@@ -1,12 +1,18 @@
 """What may be asked of values that are spread over shards."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
 
 Piece = TypeVar("Piece", covariant=True)
 Kept = TypeVar("Kept")
 Total = TypeVar("Total")
+
+
+class OneEach(NamedTuple):
+    """An argument that differs from one worker to the next."""
+
+    values: Sequence[Any]
 
 
 class Spread(ABC, Generic[Piece]):

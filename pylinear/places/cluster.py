@@ -9,7 +9,7 @@ import os
 import pickle
 import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import reduce
 from importlib.metadata import PackageNotFoundError, version
@@ -23,7 +23,7 @@ import numpy as np
 
 from pylinear import __version__, memory, parallel
 from pylinear.errors import PylinearError
-from pylinear.places.base import Kept, Spread, Total, add
+from pylinear.places.base import Kept, OneEach, Spread, Total, add
 from pylinear.places.local import Local
 
 Piece = TypeVar("Piece")
@@ -50,12 +50,6 @@ class _Slot(NamedTuple):
     """Stands in an argument list for the task's input of this number."""
 
     number: int
-
-
-class OneEach(NamedTuple):
-    """An argument that differs from share to share."""
-
-    values: Sequence[Any]
 
 
 @contextmanager
@@ -109,9 +103,6 @@ class Cluster:
         self.workers = [Worker(address, n_threads or count) for address, count in cores]
         self._check_versions()
 
-    def one_each(self, values: Sequence[Any]) -> OneEach:
-        return OneEach(values)
-
     def free_memory(self) -> float:
         """What the poorest worker has, given its limit and the others on its machine."""
         details = self.client.scheduler_info(n_workers=-1)["workers"]
@@ -145,7 +136,7 @@ class Cluster:
         count = len(self.workers)
         spans = list(pairwise(signature[0] * part // count for part in range(count + 1)))
         pairs = self.submit(reader, (path, OneEach(spans), *arguments))
-        return Remote(self, self._pick(0, pairs)), self.gather(self._pick(1, pairs))
+        return Remote(self, self.pick(0, pairs)), self.gather(self.pick(1, pairs))
 
     def submit(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> list[Any]:
         """One task per share. The call is pickled once, which also keeps Dask from searching it."""
@@ -191,7 +182,7 @@ class Cluster:
     def _on_each(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
         return [self._near(worker, function, *arguments) for worker in self.workers]
 
-    def _pick(self, item: int, pairs: list[Any]) -> list[Any]:
+    def pick(self, item: int, pairs: list[Any]) -> list[Any]:
         return [
             self._near(w, itemgetter(item), p) for w, p in zip(self.workers, pairs, strict=True)
         ]
@@ -223,8 +214,8 @@ class Remote(Spread[Piece]):
         self, function: Callable[..., tuple[Kept, Total]], *arguments: Any
     ) -> tuple["Remote[Kept]", Total]:
         cluster, pairs = self.cluster, self._call("keep", function, *arguments)
-        kept: Remote[Kept] = Remote(cluster, cluster._pick(0, pairs))
-        return kept, reduce(add, cluster.gather(cluster._pick(1, pairs)))
+        kept: Remote[Kept] = Remote(cluster, cluster.pick(0, pairs))
+        return kept, reduce(add, cluster.gather(cluster.pick(1, pairs)))
 
     def derive(self, function: Callable[..., Kept], *arguments: Any) -> "Remote[Kept]":
         return Remote(self.cluster, self._call("derive", function, *arguments))

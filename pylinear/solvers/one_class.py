@@ -15,7 +15,7 @@ from pylinear.errors import PylinearError, PylinearWarning
 from pylinear.matrix import Matrix
 from pylinear.objectives.losses import Losses
 from pylinear.objectives.objective import OVERFLOW, Objective, Penalty
-from pylinear.objectives.shards import Examples, Shards
+from pylinear.objectives.shards import NO_ROWS, Examples, Shards
 from pylinear.places import Local
 from pylinear.solvers import newton
 from pylinear.solvers.stopping import Goal, Solution
@@ -29,10 +29,21 @@ def minimize(shards: Shards, losses: Losses, nu: float, tolerance: float) -> Sol
     if not np.isfinite(nu * total * squares):
         raise PylinearError(OVERFLOW)
     if not total:
-        raise PylinearError("every training row of a fold has weight 0; use fewer folds")
+        raise PylinearError(NO_ROWS)
+    mass, mean_square = nu * total, squares / total
     # Around the origin the optimum is 0, so no gap is small relative to it.
-    goal = Goal(tolerance, np.zeros(1), negligible=1e-3 * tolerance * nu * squares / total)
-    solution = _solve(shards, losses, nu, goal, total, row_sum, squares)
+    goal = Goal(tolerance, np.zeros(1), negligible=1e-3 * tolerance * nu * mean_square)
+    X, examples = shards.X.whole, shards.examples.whole
+    if X is None or examples is None:
+        w = nu * row_sum
+        w[-1] = -np.vdot(w[:-1], w[:-1]) / mass
+        solution = newton.minimize(_objective(shards, losses, w, mass, mean_square).at(w), goal)
+    else:
+        solution, alpha = _frank_wolfe(X, examples.row_weights, nu, goal)
+        if not solution.converged.all():
+            objective = _objective(shards, losses, solution.weights, mass, mean_square)
+            point = objective.at(solution.weights, Local.of(alpha[:, None]))
+            solution = _with_best_rho(newton.minimize(point, goal), X, examples.row_weights, mass)
     if abs(solution.value[0]) <= goal.negligible:
         message = (
             "the rows surround the origin, so the one-class model is w = 0 and its predictions "
@@ -42,38 +53,25 @@ def minimize(shards: Shards, losses: Losses, nu: float, tolerance: float) -> Sol
     return solution
 
 
-def _solve(
-    shards: Shards,
-    losses: Losses,
-    nu: float,
-    goal: Goal,
-    total: float,
-    row_sum: Array,
-    squares: float,
-) -> Solution:
-    mass = nu * total
-    w, centres = nu * row_sum, None
+def _objective(
+    shards: Shards, losses: Losses, w: Array, mass: float, mean_square: float
+) -> Objective:
+    """The hinge is first smoothed over a tenth of the size that scores can have at w."""
+    score_size = np.sqrt(mean_square) * np.linalg.norm(w[:-1]) or 1.0
+    smoothed = losses.with_stiffness(np.array([10 / score_size]))
+    return Objective(shards, smoothed, Penalty(len(w), len(w) - 1, mass))
+
+
+def _with_best_rho(solution: Solution, X: Matrix, weights: Array, mass: float) -> Solution:
+    w = solution.weights.copy()
     w[-1] = 0
-    w[-1] = -(w.T @ w).item() / mass
-    X, examples = shards.X.whole, shards.examples.whole
-    if X is not None and examples is not None:
-        solution, alpha = _frank_wolfe(X, examples.row_weights, nu, goal)
-        if solution.converged.all():
-            return solution
-        w, centres = solution.weights, Local.of(alpha[:, None])
-    spread = np.sqrt(squares / total) * np.linalg.norm(w[:-1]) or 1.0
-    objective = Objective(
-        shards, losses.with_stiffness(np.array([10 / spread])), Penalty(len(w), len(w) - 1, mass)
+    scores = X.dot(w)[:, 0]
+    vertex, rho = _lowest(scores, weights, mass)
+    value = np.array([0.5 * np.vdot(w, w) - vertex @ scores])
+    w[-1] = -rho
+    return solution._replace(
+        weights=w, value=value, gap=np.maximum(solution.gap + value - solution.value, 0)
     )
-    solution = newton.minimize(objective.at(w, centres), goal)
-    if X is not None and examples is not None:
-        solution.weights[-1] = 0
-        scores = X.dot(solution.weights)[:, 0]
-        vertex, rho = _lowest(scores, examples.row_weights, mass)
-        value = 0.5 * np.vdot(solution.weights, solution.weights) - vertex @ scores
-        solution.gap[0] = max(solution.gap[0] + value - solution.value[0], 0)
-        solution.weights[-1], solution.value[0] = -rho, value
-    return solution
 
 
 def _totals(X: Matrix, examples: Examples) -> tuple[float, Array, float]:

@@ -8,7 +8,7 @@ import numpy as np
 from pylinear import memory
 from pylinear.arrays import Array
 from pylinear.errors import PylinearError, PylinearWarning
-from pylinear.objectives.shards import Examples
+from pylinear.objectives.shards import NO_ROWS, Examples
 from pylinear.problems import Task
 from pylinear.settings import Settings
 from pylinear.workflow.dataset import Dataset
@@ -28,7 +28,7 @@ def find_classes(data: Dataset, settings: Settings) -> Classes:
     shares = map(np.concatenate, zip(*data.examples.sum(_census), strict=True))
     labels, firsts, sizes = _tabulate(*shares)
     if not len(labels):
-        raise PylinearError("every training row of a fold has weight 0; use fewer folds")
+        raise PylinearError(NO_ROWS)
     if len(labels) > MAX_CLASSES:
         raise PylinearError(
             f"there are {len(labels)} classes, whose scores would need "

@@ -20,6 +20,7 @@ from pylinear.formats.libsvm import Labels, Table, read_tables
 from pylinear.matrix import Sparse, Stored
 from pylinear.objectives.shards import Examples
 from pylinear.places import Local
+from pylinear.places.base import OneEach
 from pylinear.problems import Task
 from pylinear.settings import Settings
 from pylinear.workflow.dataset import (
@@ -74,7 +75,7 @@ def load_onto(cluster: Cluster, path: str, settings: Settings) -> Dataset:
     if not extent.n_rows:
         raise PylinearError(f"{path} has no rows: it is empty, or holds only comments")
     starts = np.cumsum([0, *(part.n_rows for part in extents[:-1])]).tolist()
-    examples = parts.regroup(_examples, cluster.one_each(starts))
+    examples = parts.regroup(_examples, OneEach(starts))
     return Dataset(parts.regroup(_aligned, extent.feature_ids), examples, *extent, budget)
 
 
