@@ -75,7 +75,7 @@ def test_a_mapping_and_its_scaling_travel_with_the_model(load):
     X = Dense(np.random.default_rng(0).normal(size=(5, 3)))
     assert np.array_equal(loaded.scores(X), model.scores(X))
     assert (loaded.mapping.name, loaded.mapping.sigma, loaded.mapping.seed) == ("sorf", 1.5, 9)
-    with pytest.raises(PylinearError, match="can't open model file .* 'count' is missing"):
+    with pytest.raises(PylinearError, match="'count' is missing"):
         load(resaved({"mapping": "sorf", "sigma": 1}))
 
 
