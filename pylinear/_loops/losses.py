@@ -5,8 +5,10 @@ Arrays of scores have one row per target. `pylinear.objectives.losses` gives the
 """
 
 import cython
-from cython.cimports.libc.math import exp, fabs, isnan, log1p
+from cython.cimports.libc.math import fabs, isnan
 from cython.cimports.pylinear._loops.cpu import dispatched
+from cython.cimports.pylinear._loops.elementary import decay, log_one_plus
+from cython.cimports.pylinear._loops.lanes import inner
 
 Index = cython.typedef(cython.Py_ssize_t)
 
@@ -49,12 +51,8 @@ class Terms:
     proximal: cython.double[256]
 
     def __init__(self, labels, row_weights, table, centres, logistic, regression, margin, cap):
-        self.labels, self.row_weights, self.table, self.centres = (
-            labels,
-            row_weights,
-            table,
-            centres,
-        )
+        self.labels, self.row_weights = labels, row_weights
+        self.table, self.centres = table, centres
         self.weighted, self.centred = row_weights is not None, centres is not None
         self.logistic, self.regression, self.margin, self.cap = logistic, regression, margin, cap
         i: Index
@@ -175,10 +173,10 @@ def _logistic(
 ) -> cython.void:
     i: Index
     for i in range(size):
-        terms.duals[i] = exp(-fabs(scores[i]))
+        terms.duals[i] = decay(fabs(scores[i]))
     if with_values:
         for i in range(size):
-            terms.values[i] = log1p(terms.duals[i])
+            terms.values[i] = log_one_plus(terms.duals[i])
     for i in range(size):
         member: cython.bint = labels[i] == target.label
         cost: cython.double = weights[i] * (target.member_cost if member else target.other_cost)
@@ -244,18 +242,4 @@ def _box(
 def _add_products(
     first: cython.p_const_double, second: cython.p_const_double, size: Index, total: cython.p_double
 ) -> dispatched:
-    sums = cython.declare(cython.double[8])
-    lane: Index
-    for lane in range(8):
-        sums[lane] = 0
-    for _ in range(size // 8):
-        for lane in range(8):
-            sums[lane] += first[lane] * second[lane]
-        first += 8
-        second += 8
-    subtotal: cython.double = 0
-    for lane in range(size % 8):
-        subtotal += first[lane] * second[lane]
-    for lane in range(8):
-        subtotal += sums[lane]
-    total[0] += subtotal
+    total[0] += inner(first, second, size)

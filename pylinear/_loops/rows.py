@@ -7,12 +7,12 @@ Values are float32 or float64, dense or sparse; the arithmetic is always float64
 import cython
 from cython.cimports.libc.stdint import int32_t, int64_t, uint16_t
 from cython.cimports.pylinear._loops.cpu import dispatched, prefetch
+from cython.cimports.pylinear._loops.lanes import inner
 
 Index = cython.typedef(cython.Py_ssize_t)
 Real = cython.fused_type(cython.float, cython.double)
 Column = cython.fused_type(int32_t, uint16_t)
 
-LANES = cython.declare(cython.const[Index], 16)  # four AVX2 registers, to hide the adder's latency
 CACHE_LINE = cython.declare(cython.const[Index], 64)
 STREAM_AHEAD = cython.declare(cython.const[Index], 256)
 PREFETCHED_ENTRIES = cython.declare(cython.const[Index], 96)
@@ -212,40 +212,25 @@ def _dot(
     w: cython.p_const_double,
     out: cython.p_double,
 ) -> dispatched:
-    sums = cython.declare(cython.double[16])
-    lane: Index
-    p: Index = 0
-    total: cython.double = 0
-    if indices:
-        second: cython.double = 0
-        third: cython.double = 0
-        fourth: cython.double = 0
-        while p + 4 <= length:
-            _stream(values + p, indices + p, length)
-            total += values[p] * w[indices[p]]
-            second += values[p + 1] * w[indices[p + 1]]
-            third += values[p + 2] * w[indices[p + 2]]
-            fourth += values[p + 3] * w[indices[p + 3]]
-            p += 4
-        while p < length:
-            total += values[p] * w[indices[p]]
-            p += 1
-        out[0] = (total + second) + (third + fourth)
+    if not indices:
+        out[0] = inner(values, w, length)
         return
-    if length >= 2 * LANES:
-        for lane in range(LANES):
-            sums[lane] = 0
-        for _ in range(length // LANES):
-            for lane in range(LANES):
-                sums[lane] += values[lane] * w[lane]
-            values += LANES
-            w += LANES
-        for lane in range(4):
-            total += (sums[lane] + sums[lane + 4]) + (sums[lane + 8] + sums[lane + 12])
-        length %= LANES
-    for p in range(length):
-        total += values[p] * w[p]
-    out[0] = total
+    p: Index = 0
+    first: cython.double = 0
+    second: cython.double = 0
+    third: cython.double = 0
+    fourth: cython.double = 0
+    while p + 4 <= length:
+        _stream(values + p, indices + p, length)
+        first += values[p] * w[indices[p]]
+        second += values[p + 1] * w[indices[p + 1]]
+        third += values[p + 2] * w[indices[p + 2]]
+        fourth += values[p + 3] * w[indices[p + 3]]
+        p += 4
+    while p < length:
+        first += values[p] * w[indices[p]]
+        p += 1
+    out[0] = (first + second) + (third + fourth)
 
 
 @cython.cfunc

@@ -197,7 +197,7 @@ def outer_product_time(row_length: float) -> float:
 
 def blas_gram_time(n_features: int) -> float:
     """Measured nanoseconds for one row's share of a float32 Gram matrix, by BLAS."""
-    return 30 + n_features * (1 + n_features / 64)
+    return 30 + n_features * (1 + n_features / 80)
 
 
 def targets_per_row(R: Array) -> float:

@@ -4,40 +4,44 @@ import numpy as np
 
 from pylinear import parallel
 from pylinear._loops import triangular
-from pylinear.arrays import Array, DType
+from pylinear.arrays import Array
 
 MAX_FACTOR_SIZE = 4200  # beyond, a Hessian and its factor take over 100 MB for each target
 MAX_ATTEMPTS = 12
+BLOCK_ROWS = 64
 
 
 def factor_time(size: int) -> float:
     """Measured nanoseconds for one factorisation."""
-    return 1000 + size * size * (4 + size / 100)
+    return 300 + size * size * (2 + size / 200)
 
 
-def factorise(matrices: Array, ridge: Array | float, dtype: DType) -> tuple[Array, bool]:
+def factorise(matrices: Array, ridges: Array | float) -> tuple[Array, bool]:
     """Factors of each `matrix + diag(ridge)`, and whether the first attempt gave them.
 
-    `dtype` is the precision of the entries, and of the result. Rounding may leave a sum of outer
-    products indefinite, so the diagonals, which are overwritten, grow until it is not.
+    Rounding may leave a sum of outer products indefinite, so the diagonals grow until it is not.
     """
     count, size, _ = matrices.shape
-    diagonals = np.einsum("kii->ki", matrices)
-    original = np.abs(diagonals) + ridge
-    original[original == 0] = 1
+    diagonals = (np.abs(matrices.diagonal(axis1=1, axis2=2)) + ridges).astype(matrices.dtype)
+    diagonals[diagonals == 0] = 1
+    packed = np.empty((count, size * (size + 1) // 2), matrices.dtype)
     for attempt in range(MAX_ATTEMPTS):
-        diagonals[...] = original * (1 + 4 * float(np.finfo(dtype).eps) * 100.0**attempt)
-        try:
-            # The transpose is the same matrix, in the order that LAPACK copies fastest.
-            lower = np.linalg.cholesky(matrices.mT)
-            break
-        except np.linalg.LinAlgError:
-            continue
-    else:
-        lower = np.sqrt(original)[:, None] * np.eye(size)
-    packed = np.empty((count, size * (size + 1) // 2), dtype)
-    triangular.pack(np.ascontiguousarray(lower), packed)
-    return packed, attempt == 0
+        growth = 1 + 4 * float(np.finfo(matrices.dtype).eps) * 100.0**attempt
+        if _factorise(matrices, growth * diagonals, packed):
+            return packed, attempt == 0
+    _factorise(np.zeros_like(matrices), diagonals, packed)
+    return packed, False
+
+
+def _factorise(matrices: Array, diagonals: Array, packed: Array) -> bool:
+    """By blocks of rows, so that most of the work is BLAS's."""
+    U, size = np.empty_like(matrices), matrices.shape[1]
+    for start in range(0, size, BLOCK_ROWS):
+        stop, above = min(start + BLOCK_ROWS, size), U[:, :start, start:]
+        np.matmul(above[:, :, :BLOCK_ROWS].mT, above, out=U[:, start:stop, start:])
+        if not triangular.finish_rows(matrices, diagonals, U, packed, start, stop):
+            return False
+    return True
 
 
 def solve(factors: Array, chosen: Array, vectors: Array) -> Array:

@@ -77,15 +77,18 @@ class Hessians:
         # For each bank, the curvature with which each of its Hessians holds each row.
         self._held: dict[int, Spread[Array]] = {}
 
-    def update_time(self, point: Point, targets: Array) -> Array:
-        """Nanoseconds that `update` would take for each column."""
+    def are_alike(self, point: Point) -> bool:
+        """At w = 0 all targets have much the same curvature, so one dear Hessian serves them all."""
+        return not self.cheap and len(point.value) > 1 and not point.weights.any()
+
+    def update_time(self, point: Point, targets: Array, columns: Array) -> Array:
+        """Nanoseconds that `update` would take for each of `columns`."""
 
         def count(bank: int, request: _Request) -> Array:
             counts = point.cache.sum(_count, self._held.get(bank), self._bank_size, request)
             return np.asarray(counts[:, :2].min(axis=1))
 
-        everything = np.arange(len(targets))
-        counts = np.concatenate(self._over_banks(count, point, targets, everything))
+        counts = np.concatenate(self._over_banks(count, point, targets, columns))
         return np.asarray(counts * self.row_time)
 
     def update(self, point: Point, targets: Array, columns: Array) -> None:
@@ -122,11 +125,10 @@ class Hessians:
         losses, (banks, places) = point.objective.losses, np.divmod(targets, self._bank_size)
         units, least, leeway = losses.units, np.zeros(len(targets)), 1.0
         if not self.cheap:
-            wanted = PIECEWISE_ROWS_PER_FEATURE if losses.piecewise else ROWS_PER_FEATURE
-            affordable = (
-                CHEAP_PRODUCTS * point.sums.n_curved * product_time(self.shards) / self.row_time
-            )
-            n_rows = np.maximum(wanted * self.shards.n_columns, affordable)
+            is_rough = not losses.piecewise or self.are_alike(point)
+            wanted = ROWS_PER_FEATURE if is_rough else PIECEWISE_ROWS_PER_FEATURE
+            affordable = CHEAP_PRODUCTS * product_time(self.shards) / self.row_time
+            n_rows = np.maximum(wanted * self.shards.n_columns, affordable * point.sums.n_curved)
             least, leeway = point.sums.curvature / units / n_rows, LEEWAY
 
         def call(bank: int) -> Result:

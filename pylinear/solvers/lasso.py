@@ -29,8 +29,7 @@ class ByHessian:
 
     def __call__(self, point: Point, targets: Array) -> Array:
         hessians = self.hessians
-        # At w = 0 all targets have much the same curvature, so the first Hessian serves them all.
-        shared = not hessians.cheap and not point.weights.any()
+        shared = hessians.are_alike(point)
         hessians.update(point, targets, np.arange(1 if shared else len(targets)))
         sources = targets[:1].repeat(len(targets)) if shared else targets
         diagonals = None if hessians.cheap else point.loss_diagonal()
@@ -75,7 +74,7 @@ def _step_on_support(hessian: Array, gradient: Array, penalties: Array, w: Array
     support = np.flatnonzero(w)
     block, signs = hessian.take(support, 0).take(support, 1), np.sign(w[support])
     slope = gradient[support] + penalties[support] * signs
-    factor, _ = cholesky.factorise(block[None].copy(), 0, np.float64)
+    factor, _ = cholesky.factorise(block[None], 0)
     newton = cholesky.solve(factor, np.zeros(1, np.int64), -slope[:, None])[:, 0]
     crossing = (newton * signs < 0) & (penalties[support] > 0)
     reach = np.full(len(support), np.inf)

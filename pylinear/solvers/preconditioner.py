@@ -85,50 +85,50 @@ class Preconditioner:
         targets = self.targets
         credit = CHEAP_PRODUCTS if self.shards.X.whole else STREAMED_CREDIT
         budget = FORESIGHT * self.spent[targets] + credit * self.iteration_time
-        # At w = 0 all targets have much the same curvature.
-        if not hessians.cheap and len(targets) > 1 and not point.weights.any():
-            self._buy_shared_factor(hessians, point.take(np.arange(1)), budget.sum())
+        if hessians.are_alike(point):
+            self._buy_shared_factor(hessians, point, budget.sum())
             return
         fixed = factor_time(len(self.ridge)) + hessians.overhead
         self.price = fixed + point.sums.n_curved * hessians.row_time
-        if not hessians.cheap and (fixed <= 3 * budget).any():
-            self.price = fixed + hessians.update_time(point, targets)
+        if not hessians.cheap and (fixed <= FORESIGHT * budget).any():
+            self.price = fixed + hessians.update_time(point, targets, np.arange(len(targets)))
         chosen = np.flatnonzero(self.price <= budget)
         if len(chosen):
             hessians.update(point, targets, chosen)
-            clean = self._factorise(hessians, targets[chosen])
+            clean = self._factorise(hessians, targets[chosen], targets[chosen])
+            self.slots[targets[chosen]], self.spent[targets[chosen]] = targets[chosen], 0
             self.price[chosen] = np.inf  # another would be no better
             self.is_exact[chosen] = clean & hessians.is_exact[targets[chosen]]
 
     def _buy_shared_factor(self, hessians: Hessians, point: Point, budget: float) -> None:
-        first = np.arange(1)
-        if factor_time(len(self.ridge)) + hessians.update_time(point, first)[0] <= 3 * budget:
-            hessians.update(point, first, first)
-            self._factorise(hessians, first)
-            self.slots[:] = 0
+        first, spare_slot = np.arange(1), np.array([len(self.slots)])
+        price = factor_time(len(self.ridge)) + hessians.update_time(point, self.targets, first)[0]
+        if price <= FORESIGHT * budget:
+            hessians.update(point, self.targets, first)
+            self._factorise(hessians, self.targets[first], spare_slot)
+            self.slots[:] = spare_slot
             # So far from the optimum, a rough step does as well as a polished one.
             self.is_exact[:] = True
 
-    def _factorise(self, hessians: Hessians, targets: Array) -> bool:
+    def _factorise(self, hessians: Hessians, targets: Array, slots: Array) -> bool:
         """Returns whether the factors needed no more than a rounding error added to exist."""
-        matrices = hessians.matrices
+        matrices, size = hessians.matrices, len(self.ridge)
         if self.factors.dtype != matrices.dtype or not len(self.factors):
-            packed = len(self.ridge) * (len(self.ridge) + 1) // 2
-            self.factors, self.slots[:] = np.zeros((len(matrices), packed), matrices.dtype), -1
+            self.factors = np.zeros((len(matrices) + 1, size * (size + 1) // 2), matrices.dtype)
+            self.slots[:] = -1
 
         def factorise(group: slice) -> bool:
             chosen = targets[group]
-            scaled = np.empty((len(chosen), *matrices.shape[1:]))
+            scaled = np.empty((len(chosen), size, size), matrices.dtype)
             for target, matrix in zip(chosen, scaled, strict=True):
                 np.multiply(matrices[target], hessians.units[target], out=matrix)
             if not self.ridge.all():
                 scaled[:, -1, -1] = _free_curvature(scaled[:, -1, -1], hessians.units[chosen])
-            self.factors[chosen], clean = cholesky.factorise(scaled, self.ridge, matrices.dtype)
+            self.factors[slots[group]], clean = cholesky.factorise(scaled, self.ridge)
             return clean
 
-        size = max(int(TASK_TIME // factor_time(len(self.ridge))), 1)
-        groups = [slice(start, start + size) for start in range(0, len(targets), size)]
-        self.slots[targets], self.spent[targets] = targets, 0
+        count = max(int(TASK_TIME // factor_time(size)), 1)
+        groups = [slice(start, start + count) for start in range(0, len(targets), count)]
         return all(parallel.each(factorise, groups))
 
 
