@@ -78,3 +78,12 @@ def test_operations_match_their_formulas(kind, dtype, n, d, k, density, bias, se
 @pytest.mark.parametrize("kind", KINDS)
 def test_operations_that_are_split_over_threads_and_blocks(kind):
     check(kind, np.float64, n=9000, d=130, k=3, density=0.6, bias=1.0, seed=0)
+
+
+def test_gram_matrices_of_rows_that_targets_share():
+    random = np.random.default_rng(0)
+    A = random.standard_normal((6000, 150))
+    R = random.choice([0, 0, 1, -1, 2.5], (5, 4))[random.integers(0, 5, len(A))]
+    R[::7] *= random.random(R[::7].shape)
+    expected = [A.T @ (weights[:, None] * A) for weights in R.T]
+    assert_allclose(Dense(A).grams(R, np.float64), expected, atol=1e-8)

@@ -12,6 +12,7 @@ from pylinear.objectives.objective import Line, Objective, Penalty
 from pylinear.objectives.shards import Examples, Shards
 from pylinear.places import Local
 from pylinear.problems import SOLVERS
+from pylinear.solvers.hessians import Hessians
 
 STEP = 1e-6
 
@@ -44,7 +45,9 @@ def test_derivatives_match_finite_differences(solver):
     assert_allclose((point.gradient * V).sum(axis=0), slope, rtol=1e-5)
     assert_allclose(point.hessian_dot(V, targets, np.float64), product, rtol=1e-5, atol=1e-5)
     assert_allclose(line.derivatives(0 * steps), [slope, (product * V).sum(axis=0)], rtol=1e-5)
-    hessians = point.objective.losses.hessians(Dense(X), point.cache.whole.curvature, np.float64)
+    built = Hessians(shards, losses)
+    built.update(point, targets, targets)
+    hessians = built.units[:, None, None] * built.matrices
     explicit = np.einsum("kij,jk->ik", hessians, V) + V * (np.arange(size) < size - 1)[:, None]
     assert_allclose(explicit, product, rtol=1e-5, atol=1e-5)
 

@@ -22,6 +22,8 @@ def follow(
     held: cython.double[:, ::1],
     changes: cython.double[:, ::1],
     counts: int64_t[:, ::1],
+    start: Index,
+    stop: Index,
 ):
     """Correct `held[targets[j]]` where `curvature[columns[j]] / units[j]` is over `leeway` off.
 
@@ -30,7 +32,7 @@ def follow(
     """
     j: Index
     with cython.nogil:
-        for j in range(targets.shape[0]):
+        for j in range(start, stop):
             _follow(
                 cython.address(curvature[columns[j], 0]),
                 held.shape[1],

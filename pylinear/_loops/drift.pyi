@@ -10,4 +10,6 @@ def follow(
     held: Array,
     changes: Array,
     counts: Array,
+    start: int,
+    stop: int,
 ) -> None: ...

@@ -1,6 +1,7 @@
 """What a solver may ask of the data."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -30,8 +31,14 @@ class Matrix(ABC):
         return self.transposed_dot(R * self.dot(V))
 
     @abstractmethod
+    def add_grams(self, R: Array, out: Sequence[Array]) -> None:
+        """out[j] += Xᵀ diag(R[:, j]) X, to at least the precision of `out`."""
+
     def grams(self, R: Array, dtype: DType) -> Array:
-        """Xᵀ diag(R[:, j]) X for each j, stacked, to at least the precision of `dtype`."""
+        """Xᵀ diag(R[:, j]) X for each j, stacked."""
+        out = np.zeros((R.shape[1], self.shape[1], self.shape[1]), dtype)
+        self.add_grams(R, list(out))
+        return out
 
     @abstractmethod
     def column_squares(self, R: Array) -> Array:

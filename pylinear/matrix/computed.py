@@ -1,6 +1,6 @@
 """Rows that are computed from others at each use, for features too large to hold."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -31,9 +31,9 @@ class Computed(Matrix):
         X, R = self._in_use(R)
         return X.weighted_normal_dot(R, V, dtype)
 
-    def grams(self, R: Array, dtype: DType) -> Array:
+    def add_grams(self, R: Array, out: Sequence[Array]) -> None:
         X, R = self._in_use(R)
-        return X.grams(R, dtype)
+        X.add_grams(R, out)
 
     def column_squares(self, R: Array) -> Array:
         X, R = self._in_use(R)

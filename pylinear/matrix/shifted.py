@@ -1,8 +1,10 @@
 """Sparse rows plus a constant row, without making them dense."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from pylinear.arrays import Array, DType
+from pylinear.arrays import Array
 from pylinear.matrix.base import Matrix
 from pylinear.matrix.sparse import Sparse
 from pylinear.matrix.stored import Stored
@@ -23,11 +25,13 @@ class Shifted(Matrix):
     def transposed_dot(self, R: Array) -> Array:
         return np.asarray(self.stored.transposed_dot(R) + np.outer(self.shift, R.sum(axis=0)))
 
-    def grams(self, R: Array, dtype: DType) -> Array:
-        # The terms can cancel, so float32 would not be enough.
+    def add_grams(self, R: Array, out: Sequence[Array]) -> None:
         means = self.stored.transposed_dot(R) + np.outer(self.shift, R.sum(axis=0) / 2)
-        cross = means.T[:, :, None] * self.shift
-        return np.asarray(self.stored.grams(R, np.float64) + cross + cross.transpose(0, 2, 1))
+        for weights, mean, gram in zip(R.T, means.T, out, strict=True):
+            # The terms can cancel, so float32 would not be enough.
+            total = np.column_stack([mean, self.shift]) @ np.vstack([self.shift, mean])
+            self.stored.add_grams(weights[:, None], [total])
+            gram += total
 
     def column_squares(self, R: Array) -> Array:
         shift = self.shift[:, None]

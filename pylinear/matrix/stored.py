@@ -1,6 +1,7 @@
 """What dense and sparse matrices share: all that compiled loops over their rows can do."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from copy import copy
 from functools import cached_property, reduce
 from operator import iadd
@@ -12,15 +13,14 @@ from pylinear import parallel
 from pylinear._loops import products
 from pylinear._loops.rows import Rows
 from pylinear.arrays import Array, DType
+from pylinear.matrix import grams
 from pylinear.matrix.base import Matrix
 from pylinear.matrix.layout import VECTOR_WIDTH, aligned_zeros, padded, padded_width
 
 if TYPE_CHECKING:
     from pylinear.matrix.sparse import Sparse
 
-BLAS_CALL_TIME = 60_000  # nanoseconds of Python around one Gram matrix
-FEW_ROWS = 200  # for which mirroring a symmetric product costs more than its symmetry saves
-BLOCK_CELLS = 800_000  # of a block of rows expanded for BLAS
+GRAM_CELLS = 1 << 18  # of the Gram matrices that one pass fills, so that they stay in the cache
 
 
 class Stored(Matrix):
@@ -117,41 +117,24 @@ class Stored(Matrix):
         )
         return out
 
-    def grams(self, R: Array, dtype: DType) -> Array:
+    def add_grams(self, R: Array, out: Sequence[Array]) -> None:
         n_features, n_targets = self.shape[1], R.shape[1]
         row_length = self.n_entries / max(self.shape[0], 1)
-        n_rows = len(R) * targets_per_row(R)
-        saving = n_rows * (outer_product_time(row_length) - blas_gram_time(n_features))
-        if saving < BLAS_CALL_TIME * n_targets:
-            shape = (n_targets, n_features, n_features)
-            return self._sum(products.add_outer_products, (R,), shape, n_targets * row_length)
-        grams = np.zeros((n_targets, n_features, n_features), dtype)
-        is_large = n_rows * blas_gram_time(n_features) > 10 * BLAS_CALL_TIME * n_targets
-        for_each = parallel.each if is_large else map
-        list(for_each(lambda j: self._fill_gram(R[:, j], grams[j]), range(n_targets)))
-        return grams
-
-    def _fill_gram(self, weights: Array, gram: Array) -> None:
-        """Fill a zeroed `gram`. Rows scaled by √|weight| go through BLAS's symmetric product."""
-        n_features, rows = self.shape[1], np.flatnonzero(weights)
-        if len(rows) < FEW_ROWS:
-            block = self.dense_rows(rows, gram.dtype)
-            np.matmul(block.T, block * weights[rows, None].astype(gram.dtype), out=gram)
+        row_saving = grams.outer_product_time(row_length) - grams.blas_gram_time(n_features)
+        overhead = grams.BLAS_CALL_TIME - n_features**2  # the loop's sums are float64, and wider
+        if len(R) * targets_per_row(R) * row_saving > overhead * n_targets:
+            grams.add_by_blas(self.dense_rows, R, out)
             return
-        most = max(BLOCK_CELLS // n_features, n_features // 2)
+        count = max(GRAM_CELLS // max(n_features**2, 1), 1)
 
-        def block_gram(rows: Array) -> tuple[Array, bool]:
-            block = self.dense_rows(rows, gram.dtype, np.sqrt(np.abs(weights[rows])))
-            return block.T @ block, weights[rows[0]] > 0
+        def add(first: int) -> None:
+            weights = R[:, first : first + count]
+            shape = (weights.shape[1], n_features, n_features)
+            sums = self._sum(products.add_outer_products, (weights,), shape, shape[0] * row_length)
+            for gram, part in zip(out[first:], sums, strict=False):
+                gram += part
 
-        blocks = [
-            block
-            for rows in (np.flatnonzero(weights > 0), np.flatnonzero(weights < 0))
-            if len(rows)
-            for block in np.array_split(rows, -(-len(rows) // most))
-        ]
-        for part, adds in parallel.stream(block_gram, blocks, ahead=1):
-            (np.add if adds else np.subtract)(gram, part, out=gram)
+        parallel.each(add, range(0, n_targets, count))
 
     def dense_rows(self, rows: Array, dtype: DType, scale: Array | float = 1.0) -> Array:
         """X[rows] as a new array, with each row multiplied by its `scale`."""
@@ -188,16 +171,6 @@ class Stored(Matrix):
             iadd, parallel.over_ranges(part, self.shape[0], self._work(n_targets))
         )
         return total
-
-
-def outer_product_time(row_length: float) -> float:
-    """Measured nanoseconds for one row's share of a Gram matrix, by the loop."""
-    return row_length * (4 + 0.5 * row_length)
-
-
-def blas_gram_time(n_features: int) -> float:
-    """Measured nanoseconds for one row's share of a float32 Gram matrix, by BLAS."""
-    return 30 + n_features * (1 + n_features / 80)
 
 
 def targets_per_row(R: Array) -> float:

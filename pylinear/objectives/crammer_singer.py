@@ -61,19 +61,19 @@ class CrammerSinger(Losses):
         weighted = curvature * X.dot(V)
         return X.transposed_dot(weighted - _shares(curvature) * weighted.sum(axis=1, keepdims=True))
 
-    def hessians(self, X: Matrix, curvature: Array, dtype: DType) -> Array:
+    def hessian(self, X: Matrix, curvature: Array) -> Array:
         """Each pair of classes adds ±Xᵀ diag(hₐ·h_b/Σh) X to four blocks."""
         k, d = self.width, X.shape[1]
-        blocks = np.zeros((k, d, k, d), dtype)
+        blocks = np.zeros((k, d, k, d))
         shares = _shares(curvature)
         for a in range(1, k):
-            pairs = X.grams(shares[:, :a] * curvature[:, a, None], dtype)
+            pairs = X.grams(shares[:, :a] * curvature[:, a, None], np.float64)
             earlier = np.arange(a)
             blocks[a, :, :a] = -pairs.transpose(1, 0, 2)
             blocks[:a, :, a] = -pairs
             blocks[earlier, :, earlier] += pairs
             blocks[a, :, a] += pairs.sum(axis=0)
-        return blocks.reshape(1, k * d, k * d)
+        return blocks.reshape(k * d, k * d)
 
 
 def _shares(curvature: Array) -> Array:

@@ -81,9 +81,6 @@ class Losses(ABC):
     @abstractmethod
     def hessian_dot(self, X: Matrix, curvature: Array, V: Array, dtype: DType) -> Array: ...
 
-    @abstractmethod
-    def hessians(self, X: Matrix, curvature: Array, dtype: DType) -> Array: ...
-
     def sum_over_rows(self, loop: Callable[..., None], scores: Array, n_sums: int) -> Array:
         def part(start: int, stop: int) -> Array:
             sums = np.zeros((n_sums, len(self)))
@@ -145,9 +142,6 @@ class Separable(Losses):
 
     def hessian_dot(self, X: Matrix, curvature: Array, V: Array, dtype: DType) -> Array:
         return X.weighted_normal_dot(curvature, V, dtype)
-
-    def hessians(self, X: Matrix, curvature: Array, dtype: DType) -> Array:
-        return X.grams(curvature, dtype)
 
     def _terms(self, examples: Examples, centres: Array | None) -> Terms:
         one_class = self.problem.task is Task.ONE_CLASS

@@ -7,7 +7,7 @@ Hessians are held per unit of cost, so they stay valid when only C changes.
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,16 +15,19 @@ from pylinear import parallel
 from pylinear._loops.drift import follow
 from pylinear.arrays import Array, DType
 from pylinear.matrix import Matrix
-from pylinear.matrix.stored import blas_gram_time, outer_product_time
+from pylinear.matrix.grams import blas_gram_time, outer_product_time
 from pylinear.objectives.losses import Losses
 from pylinear.objectives.objective import Cache, Point
 from pylinear.objectives.shards import Shards
 from pylinear.places import Spread
 
+if TYPE_CHECKING:
+    from pylinear.objectives.crammer_singer import CrammerSinger
+
 CHEAP_PRODUCTS = 6  # a Hessian that costs no more than this many products is kept exact
 LEEWAY = 2.0  # otherwise a row may be held wrongly by this factor
 # and it samples this many rows for each feature; more where all curved rows count the same.
-ROWS_PER_FEATURE, PIECEWISE_ROWS_PER_FEATURE = 8, 20
+ROWS_PER_FEATURE, PIECEWISE_ROWS_PER_FEATURE = 8, 30
 # Beyond this diagonal, float32's rounding errors would rival the penalty's unit curvature.
 FLOAT32_DIAGONAL = 1e6
 
@@ -57,9 +60,8 @@ class _Request(NamedTuple):
 class Hessians:
     """`units[target] * matrices[target]` approximates a Hessian as of its last `update`.
 
-    Methods take a point, and the batch's numbers for its targets. Targets are kept in banks that
-    share each pass over the rows, unless a pass is cheap and a Hessian dear: then each thread takes
-    one target.
+    Methods take a point, and the batch's numbers for its targets. Targets are kept in banks,
+    as large as memory allows, that share each pass over the rows.
     """
 
     def __init__(self, shards: Shards, losses: Losses) -> None:
@@ -71,9 +73,8 @@ class Hessians:
         self.units, self.is_exact = np.ones(n_targets), np.ones(n_targets, bool)
         # Nanoseconds that an update takes however few rows change: each shard sends a whole matrix.
         self.overhead = 2.0 * size * size * shards.examples.sum(_one)
-        self._side_by_side = shards.X.whole is not None and not self.cheap
         room = shards.spare_bytes / 12 // max(self.matrices[0].nbytes, 1)
-        self._bank_size = 1 if self._side_by_side else int(min(max(room, 1), n_targets))
+        self._bank_size = n_targets if shards.X.whole else int(min(max(room, 1), n_targets))
         # For each bank, the curvature with which each of its Hessians holds each row.
         self._held: dict[int, Spread[Array]] = {}
 
@@ -107,12 +108,17 @@ class Hessians:
         n_changed, n_held, n_inexact = counts.T
         # Taking rows out leaves their rounding errors behind, so a near tie starts afresh.
         kept = n_changed < 0.8 * n_held
-        self._held[bank], changes = self.shards.X.keep(
-            _apply, plan, request.places, kept, self.matrices.dtype
-        )
         targets = bank * self._bank_size + request.places
-        for target, keeps, change in zip(targets, kept, changes, strict=True):
-            np.add(self.matrices[target] if keeps else 0, change, out=self.matrices[target])
+        self.matrices[targets[~kept]] = 0
+        out = [self.matrices[target] for target in targets]
+        if X := self.shards.X.whole:  # which can add in place, and spare a copy of every Hessian
+            self._held[bank], weights = plan.keep(_corrections, request.places, kept)
+            X.add_grams(weights, out)
+        else:
+            arguments = plan, request.places, kept, self.matrices.dtype
+            self._held[bank], changes = self.shards.X.keep(_corrections_as_grams, *arguments)
+            for matrix, change in zip(out, changes, strict=True):
+                matrix += change
         self.units[targets], self.is_exact[targets] = request.units, n_inexact == 0
 
     def _over_banks(
@@ -135,8 +141,7 @@ class Hessians:
             own = columns[banks[columns] == bank]
             return function(bank, _Request(places[own], own, units[own], least[own], leeway))
 
-        for_each = parallel.each if self._side_by_side else map
-        return list(for_each(call, sorted(set(banks[columns].tolist()))))
+        return [call(bank) for bank in sorted(set(banks[columns].tolist()))]
 
 
 def _plan(
@@ -145,7 +150,11 @@ def _plan(
     n_rows, n_requested = len(cache.curvature), len(request.places)
     held = np.zeros((n_targets, n_rows)) if held is None else held.copy()
     changes, counts = np.empty((n_requested, n_rows)), np.empty((n_requested, 3), np.int64)
-    follow(cache.curvature.T, *request, held, changes, counts)
+
+    def fill(start: int, stop: int) -> None:
+        follow(cache.curvature.T, *request, held, changes, counts, start, stop)
+
+    parallel.over_ranges(fill, n_requested, 2 * changes.size)
     return (held, changes), counts
 
 
@@ -153,17 +162,21 @@ def _count(cache: Cache, held: Array | None, n_targets: int, request: _Request) 
     return _plan(cache, held, n_targets, request)[1]
 
 
-def _apply(
+def _corrections(plan: tuple[Array, Array], places: Array, kept: Array) -> tuple[Array, Array]:
+    """What the bank will hold, and the weights with which the rows bring that about."""
+    held, changes = plan
+    return held, (changes if kept.all() else np.where(kept[:, None], changes, held[places])).T
+
+
+def _corrections_as_grams(
     X: Matrix, plan: tuple[Array, Array], places: Array, kept: Array, dtype: DType
 ) -> tuple[Array, Array]:
-    held, changes = plan
-    if not kept.all():
-        changes = np.where(kept[:, None], changes, held[places])
-    return held, X.grams(changes.T, dtype)
+    held, weights = _corrections(plan, places, kept)
+    return held, X.grams(weights, dtype)
 
 
-def _build_coupled(X: Matrix, cache: Cache, losses: Losses) -> Array:
-    return losses.hessians(X, cache.curvature, np.float64)
+def _build_coupled(X: Matrix, cache: Cache, losses: "CrammerSinger") -> Array:
+    return losses.hessian(X, cache.curvature)[None]
 
 
 def _one(_: object) -> int:

@@ -19,8 +19,9 @@ from pylinear.solvers.hessians import CHEAP_PRODUCTS, Hessians, product_time
 WORK_SPACE = 4  # that a factorisation needs, in targets' worth of memory
 TASK_TIME = 2e6  # nanoseconds of small factorisations that go to a thread together
 PYTHON_TIME = 30_000  # nanoseconds of interpreter time in one iteration of conjugate gradients
-# A factor serves the steps to come, so it is worth this many times what the past ones have cost.
-FORESIGHT = 3
+# A factor serves the steps to come, so it is worth this many times what the past ones have cost;
+# more where most rows keep their curvature.
+FORESIGHT, PIECEWISE_FORESIGHT = 3, 6
 # Where an iteration is a pass over the disk or a round trip, a factor is worth this many at once.
 STREAMED_CREDIT = 20
 # The loss's share of the diagonal preconditioner; a full share would scatter the many eigenvalues
@@ -84,7 +85,8 @@ class Preconditioner:
     def _buy_factors(self, hessians: Hessians, point: Point) -> None:
         targets = self.targets
         credit = CHEAP_PRODUCTS if self.shards.X.whole else STREAMED_CREDIT
-        budget = FORESIGHT * self.spent[targets] + credit * self.iteration_time
+        foresight = PIECEWISE_FORESIGHT if point.objective.losses.piecewise else FORESIGHT
+        budget = foresight * self.spent[targets] + credit * self.iteration_time
         if hessians.are_alike(point):
             self._buy_shared_factor(hessians, point, budget.sum())
             return
