@@ -13,6 +13,8 @@ from cython.cimports.pylinear._loops.cpu import prefetch
 
 Index = cython.typedef(cython.Py_ssize_t)
 
+MAX_STEPS = cython.declare(cython.const[Index], 60)
+
 
 @cython.final
 @cython.cclass
@@ -71,21 +73,25 @@ class LogisticDual(Ascent):
 @cython.nogil
 @cython.exceptval(check=False)
 def _best_share(margin: cython.double, old: cython.double, reach: cython.double) -> cython.double:
-    """u = 1 / (1 + eᵗ) where t = margin + reach·(u − old), by Newton's method within a bracket."""
+    """u = 1 / (1 + eᵗ) where t = margin + reach·(u − old), by Newton's method.
+
+    It stays on the root's side of 0, where the sigmoid bends one way only; else it could cycle.
+    """
     low: cython.double = margin - reach * old
     high: cython.double = low + reach
+    low, high = (max(low, 0.0), high) if low + high > 0 else (low, min(high, 0.0))
     t: cython.double = margin
     share: cython.double = old
     first: cython.double = -1
-    for _ in range(60):
+    for _ in range(MAX_STEPS):
+        t = min(max(t, low), high)
         share = 1 / (1 + exp(t))
         excess: cython.double = t - margin - reach * (share - old)
         first = fabs(excess) if first < 0 else first
-        if fabs(excess) * (1 + reach) <= 0.01 * first or high - low <= 1e-15 * fabs(t):
+        step: cython.double = excess / (1 + reach * share * (1 - share))
+        if fabs(excess) * (1 + reach) <= 0.01 * first or fabs(step) <= 1e-15 * fabs(t):
             break
-        low, high = (low, t) if excess > 0 else (t, high)
-        t -= excess / (1 + reach * share * (1 - share))
-        t = t if low <= t <= high else (low + high) / 2
+        t -= step
     return share
 
 

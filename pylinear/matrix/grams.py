@@ -24,9 +24,9 @@ class _Block(NamedTuple):
     shares: dict[int, float]
 
 
-def outer_product_time(row_length: float) -> float:
-    """Measured nanoseconds for one row's share of a Gram matrix, by the loop."""
-    return row_length * (4 + 0.5 * row_length)
+def outer_product_time(row_length: float, n_features: int) -> float:
+    """Measured nanoseconds for a row's share by the loop, which slows as it outgrows the caches."""
+    return row_length * (8 + row_length) * min(0.6 + (n_features / 1000) ** 2, 6)
 
 
 def blas_gram_time(n_features: int) -> float:

@@ -120,7 +120,8 @@ class Stored(Matrix):
     def add_grams(self, R: Array, out: Sequence[Array]) -> None:
         n_features, n_targets = self.shape[1], R.shape[1]
         row_length = self.n_entries / max(self.shape[0], 1)
-        row_saving = grams.outer_product_time(row_length) - grams.blas_gram_time(n_features)
+        row_saving = grams.outer_product_time(row_length, n_features)
+        row_saving -= grams.blas_gram_time(n_features)
         overhead = grams.BLAS_CALL_TIME - n_features**2  # the loop's sums are float64, and wider
         if len(R) * targets_per_row(R) * row_saving > overhead * n_targets:
             grams.add_by_blas(self.dense_rows, R, out)

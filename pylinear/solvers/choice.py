@@ -14,8 +14,10 @@ from pylinear.solvers.hessians import gram_time, is_cheap, product_time
 from pylinear.solvers.preconditioner import room_for_factors
 
 TINY_ENTRIES = 20_000  # so few take no time by any method, so they get the more exact one
-FIRST_PASSES = 6  # that ascent takes to find the support
-WORTH_A_PROBE = 40  # passes, of which a probe wastes three
+FIRST_PASSES = 6  # that ascent takes to find the support, and that a trial of it runs for
+TRIAL_SHARE = 0.3  # of Newton's time, the most that a trial may waste
+HOPELESS = 8  # times the passes allowed; with many rows, no greater condition number has been in time
+LONGEST_FORECAST = 1000  # passes; beyond, a trial cannot tell slow from separable
 # What Newton's method takes without a factor, in passes of ascent. It copes well with the logistic
 # loss, but badly with rows that keep crossing a margin.
 LOGISTIC_PASSES, PIECEWISE_PASSES = 150, 3000
@@ -35,34 +37,34 @@ def lasso_uses_hessian(shards: Shards) -> bool:
 
 
 def ascent_passes(
-    objective: Objective, mean_square: Callable[[], float], support_share: Callable[[], float]
+    objective: Objective, mean_square: Callable[[], float], trial: Callable[[float], float]
 ) -> float:
     """The passes that dual ascent may take before Newton's method would have been quicker.
 
-    It is 0 where ascent does not apply, or is not expected to finish within them. The mean ‖x‖²
-    and the share of rows in the support are asked for only if they matter.
+    It is 0 where ascent does not apply, or is not expected to finish within them. The mean ‖x‖²,
+    and the ratio of gap to dual objective that some passes leave, are asked for only if they matter.
     """
     shards, losses, penalty = objective
-    is_factored = objective.n_weights <= MAX_FACTOR_SIZE
     if penalty.n_ridged < penalty.n_weights or not shards.in_memory():
         return 0
-    if (
-        is_factored
-        and is_cheap(shards)
-        and (not losses.smoothed or shards.n_entries < TINY_ENTRIES)
-    ):
+    is_factored = objective.n_weights <= MAX_FACTOR_SIZE
+    is_exact_anyway = not losses.smoothed or shards.n_entries < TINY_ENTRIES
+    if is_factored and is_cheap(shards) and is_exact_anyway:
         return 0
-    # The dual's condition number, which the sweeps over the support grow with.
+    # A bound on the dual's condition number, which is loose if there are few rows for the features.
     condition = 1 + (2 if losses.piecewise else 0.25) * losses.typical_cost * mean_square()
+    has_few_rows = shards.n_rows < 3 * shards.n_columns
     passes = _newton_passes(objective, condition)
-    if FIRST_PASSES + 2 * condition <= passes:
+    if min(FIRST_PASSES + 3 * condition, LONGEST_FORECAST) <= passes:
         return passes
-    if not losses.piecewise or passes < WORTH_A_PROBE:
+    if has_few_rows and not is_factored:
+        return passes
+    # A trial keeps one thread busy and about one idle.
+    is_affordable = 2 * FIRST_PASSES <= TRIAL_SHARE * passes * len(losses)
+    if not is_affordable or (condition > HOPELESS * passes and not has_few_rows):
         return 0
-    if not is_factored or shards.n_rows < 3 * shards.n_columns:
-        return passes
-    sweeps = (6 if losses.smoothed else 2) * condition  # a hinge's gap closes more slowly
-    return passes if FIRST_PASSES + sweeps * support_share() <= passes else 0
+    forecast = FIRST_PASSES + 60 * trial(FIRST_PASSES) ** 0.6
+    return passes if forecast <= passes else 0
 
 
 def _newton_passes(objective: Objective, condition: float) -> float:
@@ -71,9 +73,9 @@ def _newton_passes(objective: Objective, condition: float) -> float:
     if objective.n_weights > MAX_FACTOR_SIZE:
         return PIECEWISE_PASSES if losses.piecewise else LOGISTIC_PASSES
     steps = (20 if losses.smoothed else 6) + 1.5 * math.log2(condition)
-    time = steps * factor_time(objective.n_weights) / losses.width
-    time += min(shards.n_rows, 8 * shards.n_columns) * gram_time(shards)
-    passes = steps + time / (shards.n_rows * (30 + product_time(shards)))
+    time = steps / 2 * factor_time(objective.n_weights) / losses.width
+    time += min(shards.n_rows, 5 * shards.n_columns) * gram_time(shards)
+    passes = steps + time / (shards.n_rows * (30 + 1.6 * product_time(shards)))
     return min(passes * min(losses.width, 4), PIECEWISE_PASSES)
 
 

@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 # The gap seen during a sweep lags behind the true one by about this factor.
 LAG = 3.0
 FIRM = 0.5  # a row is left out if held by more than this share of the last sweep's largest pull
-PROBE_PASSES = 2.5
 AUDIT_PASSES = 8  # of sweeping, before the rows left out are first looked at again
 SWEEP_OVERHEAD = 200  # rows' worth of time that any sweep takes
 
@@ -101,11 +100,12 @@ def _top_of_parabola(at_half: float, at_one: float) -> float:
     return min(max(slope / (2 * bend), 0), 1) if bend > 0 else 1.0
 
 
-def support_share(rows: Rows, losses: Losses) -> float:
-    """The share of duals that are not 0 after a few passes."""
+def relative_gap_after(rows: Rows, losses: Losses, passes: float) -> float:
+    """The duality gap over the dual objective, after a trial of so many passes."""
     with progress.part(0):
-        _, duals = maximize(rows, losses, Goal(0, np.zeros(1)), PROBE_PASSES)
-    return float(np.count_nonzero(duals) / duals.size)
+        solution, _ = maximize(rows, losses, Goal(0, np.zeros(1)), passes)
+    gap = max(float(solution.gap[0]), 0)
+    return gap / max(float(solution.value[0]) - gap, 1e-300)
 
 
 def _ascent(rows: Rows, losses: Losses) -> "tuple[Ascent, Array]":

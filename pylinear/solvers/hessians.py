@@ -40,7 +40,8 @@ def product_time(shards: Shards) -> float:
 
 
 def gram_time(shards: Shards) -> float:
-    return min(outer_product_time(shards.row_length), blas_gram_time(shards.n_columns))
+    by_loop = outer_product_time(shards.row_length, shards.n_columns)
+    return min(by_loop, blas_gram_time(shards.n_columns))
 
 
 def is_cheap(shards: Shards) -> bool:

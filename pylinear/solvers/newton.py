@@ -39,7 +39,7 @@ def minimize(
     preconditioner = preconditioner or Preconditioner(point.objective)
     while live := batch.unfinished(point, point.value, _gap(point, batch.gain)):
         point = live = smoothing.renewed(live, batch)
-        preconditioner.prepare(point, batch.targets)
+        preconditioner.prepare(point, batch.targets, batch.distance)
         point, batch.gain = _step(point, _newton_direction(point, preconditioner))
     return batch.solution
 

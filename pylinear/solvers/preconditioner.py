@@ -10,6 +10,7 @@ import numpy as np
 
 from pylinear import parallel
 from pylinear.arrays import Array
+from pylinear.objectives.losses import Losses
 from pylinear.objectives.objective import Objective, Point
 from pylinear.objectives.shards import Shards
 from pylinear.solvers import cholesky
@@ -50,8 +51,8 @@ class Preconditioner:
         self.slots = np.full(n_targets, -1)  # which factor each target uses, if any
         self.spent = np.zeros(n_targets)
 
-    def prepare(self, point: Point, targets: Array) -> None:
-        """Get ready for the Hessians at `point`, whose columns are these targets of the batch."""
+    def prepare(self, point: Point, targets: Array, distance: Array) -> None:
+        """Get ready for `point`, whose columns are these targets, this many allowed gaps away."""
         size, self.targets = len(self.ridge), targets
         self.iteration_time = point.sums.n_curved * product_time(self.shards)
         self.iteration_time += self.shards.n_rows * point.objective.losses.width + 10 * size
@@ -59,7 +60,7 @@ class Preconditioner:
         self.price = np.full(len(targets), np.inf)
         self.is_exact = np.zeros(len(targets), bool)
         if self.hessians:
-            self._buy_factors(self.hessians, point)
+            self._buy_factors(self.hessians, point, _foresight(point.objective.losses, distance))
         if (self.slots[targets] < 0).any():
             diagonal = point.loss_diagonal()
             self.diagonal = 1 + DIAGONAL_SHARE * diagonal
@@ -82,10 +83,9 @@ class Preconditioner:
         patience = np.maximum(self.price, CHEAP_PRODUCTS * self.iteration_time)
         return np.asarray(self.spent[self.targets[columns]] > patience[columns])
 
-    def _buy_factors(self, hessians: Hessians, point: Point) -> None:
+    def _buy_factors(self, hessians: Hessians, point: Point, foresight: Array | float) -> None:
         targets = self.targets
         credit = CHEAP_PRODUCTS if self.shards.X.whole else STREAMED_CREDIT
-        foresight = PIECEWISE_FORESIGHT if point.objective.losses.piecewise else FORESIGHT
         budget = foresight * self.spent[targets] + credit * self.iteration_time
         if hessians.are_alike(point):
             self._buy_shared_factor(hessians, point, budget.sum())
@@ -132,6 +132,12 @@ class Preconditioner:
         count = max(int(TASK_TIME // factor_time(size)), 1)
         groups = [slice(start, start + count) for start in range(0, len(targets), count)]
         return all(parallel.each(factorise, groups))
+
+
+def _foresight(losses: Losses, distance: Array) -> Array | float:
+    """Near the goal few steps are left, as each gains about a digit, unless smoothing goes on."""
+    most = PIECEWISE_FORESIGHT if losses.piecewise else FORESIGHT
+    return most if losses.smoothed else np.clip(np.log10(distance), 1, most)
 
 
 def _free_curvature(curvature: Array, units: Array) -> Array:

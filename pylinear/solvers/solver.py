@@ -77,8 +77,8 @@ class Solver:
         """The method, and whether each thread takes one target instead of all threads a batch."""
         if self.settings.problem.l1:
             return self._lasso, self._lasso_columns is not None
-        support_share = partial(self._support_share, objective.losses)
-        if passes := choice.ascent_passes(objective, lambda: self._mean_square, support_share):
+        trial = partial(self._trial, objective.losses)
+        if passes := choice.ascent_passes(objective, lambda: self._mean_square, trial):
             return partial(self._ascend, passes), True
         newton_method = partial(self._newton, len(objective.losses))
         return newton_method, choice.newton_goes_one_by_one(self.shards)
@@ -107,8 +107,8 @@ class Solver:
         finished = newton.minimize(objective.at(solution.weights, centres), goal)
         return finished._replace(iterations=solution.iterations + finished.iterations)
 
-    def _support_share(self, losses: Losses) -> float:
-        return dual_ascent.support_share(self._rows(), losses.take(np.arange(1)))
+    def _trial(self, losses: Losses, passes: float) -> float:
+        return dual_ascent.relative_gap_after(self._rows(), losses.take(np.arange(1)), passes)
 
     def _lasso(self, objective: Objective, goal: Goal, start: Array | None) -> Solution:
         from pylinear.solvers import lasso, proximal_newton
