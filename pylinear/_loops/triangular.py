@@ -24,7 +24,7 @@ def finish_rows(
 ):
     """Find these rows of each U, in which the product of the rows above them is waiting.
 
-    `diagonals` stand in for those of `matrices`. Returns False if a matrix is not positive definite.
+    `diagonals` stand in for those of `matrices`. Returns whether all are positive definite.
     """
     j: Index
     i: Index

@@ -16,7 +16,8 @@ from pylinear.solvers.preconditioner import room_for_factors
 TINY_ENTRIES = 20_000  # so few take no time by any method, so they get the more exact one
 FIRST_PASSES = 6  # that ascent takes to find the support, and that a trial of it runs for
 TRIAL_SHARE = 0.3  # of Newton's time, the most that a trial may waste
-HOPELESS = 8  # times the passes allowed; with many rows, no greater condition number has been in time
+# With many rows, ascent is never in time if the condition number is this many times its passes.
+HOPELESS = 8
 LONGEST_FORECAST = 1000  # passes; beyond, a trial cannot tell slow from separable
 # What Newton's method takes without a factor, in passes of ascent. It copes well with the logistic
 # loss, but badly with rows that keep crossing a margin.
@@ -42,7 +43,7 @@ def ascent_passes(
     """The passes that dual ascent may take before Newton's method would have been quicker.
 
     It is 0 where ascent does not apply, or is not expected to finish within them. The mean ‖x‖²,
-    and the ratio of gap to dual objective that some passes leave, are asked for only if they matter.
+    and the ratio of gap to dual objective that some passes leave, are found only if they matter.
     """
     shards, losses, penalty = objective
     if penalty.n_ridged < penalty.n_weights or not shards.in_memory():
@@ -60,7 +61,7 @@ def ascent_passes(
     if has_few_rows and not is_factored:
         return passes
     # A trial keeps one thread busy and about one idle.
-    is_affordable = 2 * FIRST_PASSES <= TRIAL_SHARE * passes * len(losses)
+    is_affordable = TRIAL_SHARE * passes * len(losses) >= 2 * FIRST_PASSES
     if not is_affordable or (condition > HOPELESS * passes and not has_few_rows):
         return 0
     forecast = FIRST_PASSES + 60 * trial(FIRST_PASSES) ** 0.6

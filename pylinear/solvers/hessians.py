@@ -80,7 +80,7 @@ class Hessians:
         self._held: dict[int, Spread[Array]] = {}
 
     def are_alike(self, point: Point) -> bool:
-        """At w = 0 all targets have much the same curvature, so one dear Hessian serves them all."""
+        """At w = 0 all targets have much the same curvature, so one dear Hessian serves all."""
         return not self.cheap and len(point.value) > 1 and not point.weights.any()
 
     def update_time(self, point: Point, targets: Array, columns: Array) -> Array:
