@@ -1,18 +1,19 @@
-"""A trained model: weights, labels and transforms, and the predictions that follow from them."""
+"""A trained model: weights, labels and transforms, and the scores that follow from them."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
 from pylinear.arrays import Array
 from pylinear.matrix import Stored
-from pylinear.problems import SOLVERS, Loss, Problem, Task
+from pylinear.problems import SOLVERS, Problem
+from pylinear.rule import Rule
 
 if TYPE_CHECKING:
     from pylinear.features.mapping import Mapping
     from pylinear.features.scaling import Scaling
+
+NO_INDICES = (1, 0)  # the index range of rows that have no entries
 
 
 class Model(NamedTuple):
@@ -25,16 +26,16 @@ class Model(NamedTuple):
     solver: int
     weights: Array  # (rows, targets), float64, C order
     feature_ids: Array  # int64, ascending
-    index_range: tuple[int, int]  # least and greatest index in training; (1, 0) if there was none
+    index_range: tuple[int, int]  # least and greatest index in training, or NO_INDICES
     bias: float  # -B as given; negative for none
     bias_weights: Array  # (targets,)
     offsets: Array  # (targets,)
     rho: float
-    labels: Array  # int64, in LIBLINEAR's order; empty for regression and one-class
+    labels: Array  # as in `Rule`
     training: dict[str, Any]  # how it was trained and how that ended; JSON values, "C" among them
     mapping: Mapping | None = None
     scaling: Scaling | None = None  # applied before the mapping
-    calibration: Array | None = None  # (2, targets): slope and intercept of each target's sigmoid
+    calibration: Array | None = None  # as in `Rule`
 
     @property
     def problem(self) -> Problem:
@@ -45,8 +46,8 @@ class Model(NamedTuple):
         return max(self.bias, 0) * self.bias_weights + self.offsets - self.rho
 
     @property
-    def has_probabilities(self) -> bool:
-        return self.calibration is not None or self.problem.loss is Loss.LOGISTIC
+    def rule(self) -> Rule:
+        return Rule(self.problem, self.labels, self.calibration)
 
     def facts(self) -> dict[str, Any]:
         """What is known of the model besides its weights, as JSON values."""
@@ -66,28 +67,3 @@ class Model(NamedTuple):
             return X.dot(self.weights) + self.intercepts
         scaled = self.scaling.apply(X) if self.scaling else X
         return self.mapping.dot(scaled, self.weights) + self.intercepts
-
-    def class_scores(self, scores: Array) -> Array:
-        """One column per label: with two classes, the second score is minus the first."""
-        if len(self.labels) == 2:
-            return np.column_stack([scores[:, 0], 0 - scores[:, 0]])
-        return scores
-
-    def decide(self, scores: Array) -> Array:
-        """Predictions: a score of exactly 0 gives the second label, and a tie the earliest."""
-        if self.problem.task is Task.REGRESSION:
-            return scores[:, 0]
-        if self.problem.task is Task.ONE_CLASS:
-            return np.where(scores[:, 0] > 0, 1, -1)
-        if len(self.labels) == 2:
-            return np.asarray(np.where(scores[:, 0] > 0, self.labels[0], self.labels[1]))
-        return np.asarray(self.labels[scores.argmax(axis=1)])
-
-    def probabilities(self, scores: Array) -> Array:
-        """Each class's sigmoid, normalised to sum to 1; in logarithms, so no score is too large."""
-        if self.calibration is not None:
-            scores = scores * self.calibration[0] + self.calibration[1]
-        logits = self.class_scores(scores)
-        logarithms = np.minimum(logits, 0) - np.log1p(np.exp(-np.abs(logits)))
-        shares = np.exp(logarithms - logarithms.max(axis=1, keepdims=True))
-        return np.asarray(shares / shares.sum(axis=1, keepdims=True))

@@ -14,12 +14,12 @@ from pylinear import parallel
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-Listener = Callable[[str, float], None]  # a stage's name, and the fraction of it just completed
+Listener = Callable[[float], None]  # of the fraction of the whole that was just completed
 
 
 class _Meter:
-    def __init__(self, listener: Listener, stage: str, share: float) -> None:
-        self.listener, self.stage, self.share = listener, stage, share
+    def __init__(self, listener: Listener, share: float) -> None:
+        self.listener, self.share = listener, share
         self.done = 0.0
 
 
@@ -37,8 +37,8 @@ def _using(meter: _Meter | None) -> Iterator[None]:
 
 
 @contextmanager
-def stage(name: str, listener: Listener | None) -> Iterator[None]:
-    with _using(_Meter(listener, name, 1) if listener else None):
+def reported_to(listener: Listener | None) -> Iterator[None]:
+    with _using(_Meter(listener, 1) if listener else None):
         reach(0)
         yield
 
@@ -49,13 +49,13 @@ def part(fraction: float) -> Iterator[None]:
     if meter := _meter.get():
         fraction = min(fraction, 1 - meter.done)
         meter.done += fraction
-    with _using(meter and _Meter(meter.listener, meter.stage, meter.share * fraction)):
+    with _using(meter and _Meter(meter.listener, meter.share * fraction)):
         yield
 
 
 def reach(fraction: float) -> None:
     if (meter := _meter.get()) and fraction >= meter.done:
-        meter.listener(meter.stage, (fraction - meter.done) * meter.share)
+        meter.listener((fraction - meter.done) * meter.share)
         meter.done = fraction
 
 

@@ -16,6 +16,14 @@ METRIC_NAMES = ("accuracy", "balanced-accuracy", "f1", "auc", "logloss", "mse", 
 # The relative duality gap at a solver's default -e. It is proportional to -e, within these bounds.
 DEFAULT_TOLERANCE = 1e-3
 TOLERANCE_RANGE = (1e-12, 0.1)
+# With 512, tables of a few dozen features come within a point or two of the exact kernel.
+DEFAULT_COMPONENTS = (512, 2048)
+DEFAULT_FOLDS = 5
+
+
+def sigma_of(gamma: float) -> float:
+    """LIBSVM and scikit-learn write the kernel as exp(−gamma·‖x − y‖²)."""
+    return math.pow(2 * gamma, -0.5)
 
 
 class Settings(NamedTuple):
@@ -46,6 +54,16 @@ class Settings(NamedTuple):
     def tolerance(self) -> float:
         ratio = 1 if self.eps is None else self.eps / self.problem.default_eps
         return min(max(DEFAULT_TOLERANCE * ratio, TOLERANCE_RANGE[0]), TOLERANCE_RANGE[1])
+
+    @property
+    def fits_features_to_rows(self) -> bool:
+        """Whether the features depend on which rows are trained on."""
+        automatic = self.mapping and self.sigma is None
+        return bool(self.scale or automatic or self.mapping == "nystroem")
+
+    def n_components(self, n_inputs: int) -> int:
+        least, most = DEFAULT_COMPONENTS
+        return self.components or min(max(least, 1 << (n_inputs - 1).bit_length()), most)
 
     def validated(self) -> "Settings":
         for fault in self._faults():

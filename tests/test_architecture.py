@@ -3,6 +3,7 @@
 import ast
 import re
 import tomllib
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
@@ -17,7 +18,11 @@ def layers():
 
 
 def imports(source):
-    for node in ast.walk(ast.parse(source.read_text())):
+    """What it imports when it runs, at the top or in a function."""
+    text = re.sub(
+        r"^if TYPE_CHECKING:\n(    .*\n|\n)+", "if 0: 0\n", source.read_text(), flags=re.M
+    )
+    for node in ast.walk(ast.parse(text)):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -35,6 +40,20 @@ def test_imports_point_down_the_documented_layers():
         for name in imports(source):
             if name.startswith("pylinear."):
                 assert name.split(".")[1] in below, f"{source.name} imports {name}"
+
+
+def test_no_module_imports_itself_by_way_of_others():
+    def name_of(source):
+        return ".".join(source.relative_to(ROOT).with_suffix("").parts)
+
+    modules = {name_of(source) for source in SOURCES}
+    graph = {
+        name_of(source): {m for name in imports(source) for m in (name, name.rpartition(".")[0])}
+        & modules
+        for source in SOURCES
+    }
+    assert "pylinear.workflow.trainer" in graph["pylinear.workflow.training"]
+    TopologicalSorter(graph).prepare()  # raises on a cycle
 
 
 def test_only_the_commands_print_and_only_one_module_starts_threads():

@@ -98,7 +98,7 @@ def test_the_automatic_sigma():
 
 def test_a_huge_matrix_of_frequencies_is_refused():
     with pytest.raises(pylinear.PylinearError, match=r"1\.9 GB.*--nystroem"):
-        fourier.gaussian(10**6, 512, 0)
+        pylinear.train(sparse.csr_array(np.ones((2, 10**6))), [1, 2], mapping="rff", components=512)
 
 
 SCALERS = {
@@ -137,3 +137,12 @@ def test_a_mapping_ignores_a_feature_of_left_out_rows():
     X[1:, 0] = 0
     model = pylinear.train(X, y, mapping="rff", sample_weight=np.arange(len(y)) > 0)
     assert_allclose(model.scores(X + np.eye(5)[0]), model.scores(X), atol=1e-5)
+
+
+def test_sorf_maps_very_sparse_rows_whose_frequencies_would_not_fit(monkeypatch):
+    X = sparse.eye_array(300, format="csr")
+    model = pylinear.train(X, np.arange(300) % 2, mapping="sorf", components=64)
+    expected = model.scores(X)
+    del model._model.mapping._explicit
+    monkeypatch.setattr(fourier, "MAX_MATRIX_BYTES", 100)
+    assert_allclose(model.scores(X), expected, atol=1e-5)

@@ -12,6 +12,7 @@ from scipy import sparse
 from pylinear.matrix import Dense, Sparse
 from pylinear.matrix.computed import Computed
 from pylinear.matrix.shifted import Shifted
+from pylinear.matrix.transpose import columns_of
 
 KINDS = ["dense", "sparse", "short indices", "shifted", "computed"]
 
@@ -57,8 +58,9 @@ def check(kind, dtype, n, d, k, density, bias, seed):
     assert_allclose(X.row_range(n // 3, n).dot(W), A[n // 3 :] @ W, **exact)
     rows = np.flatnonzero(random.random(n) < 0.5)
     assert_allclose(X.take(rows).dot(W), A[rows] @ W, **exact)
-    columns, offsets = X.transposed()
-    assert_allclose(columns.dot(R) + np.outer(offsets, R.sum(axis=0)), A.T @ R, **exact)
+    if kind != "computed":
+        columns, offsets = columns_of(X)
+        assert_allclose(columns.dot(R) + np.outer(offsets, R.sum(axis=0)), A.T @ R, **exact)
 
 
 @pytest.mark.parametrize("kind", KINDS)

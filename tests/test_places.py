@@ -95,7 +95,7 @@ def test_a_killed_worker_changes_nothing(path):
             if len(reports) == 6:
                 os.kill(victims.pop(), signal.SIGKILL)
 
-        with progress.stage("training", kill_mid_run):
+        with progress.reported_to(kill_mid_run):
             disturbed = train(data, settings)
     assert not victims
     assert len(reports) > 8

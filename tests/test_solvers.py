@@ -193,3 +193,16 @@ def test_a_free_bias_travels_far_whatever_c_is(d):
 def test_a_one_class_model_of_centred_rows_is_not_silent():
     with pytest.warns(pylinear.PylinearWarning, match="surround the origin"):
         pylinear.train(make_data(21)[0], solver=21, scale="standard")
+
+
+def test_logistic_ascent_does_not_cycle_on_rows_that_contradict_each_other(monkeypatch):
+    monkeypatch.setattr(choice, "ascent_passes", lambda *_: 1000)
+    X = np.tile(np.diag(np.geomspace(0.3, 3, 300)), (2, 1))
+    y = np.random.default_rng(0).integers(0, 2, len(X))
+    assert pylinear.train(X, y, solver=0, C=30).info["iterations"] < 50
+
+
+def test_a_one_class_model_takes_no_start():
+    X = make_data(21)[0]
+    with pytest.raises(pylinear.PylinearError, match="no effect with -s 21"):
+        pylinear.train(X, solver=21, start=pylinear.train(X, solver=21))

@@ -13,7 +13,9 @@ from reference import make_data, write_libsvm
 from sklearn import metrics as theirs
 
 import pylinear
+from pylinear.problems import SOLVERS
 from pylinear.python.api import dataset_of
+from pylinear.rule import Rule
 from pylinear.settings import METRIC_NAMES, Settings
 from pylinear.workflow import metrics
 from pylinear.workflow.folds import plain_folds, stratified_folds
@@ -25,11 +27,11 @@ def held_out(folds):
 
 
 def tally_in_parts(model, X, y, seed):
-    details = frozenset({"moments", "pairs", "scored", "log_loss"})
+    details = ~metrics.Detail.NONE
     scores = model._scores(X)
     parts = np.split(np.arange(len(y)), [0, seed % len(y)])
     return sum(
-        (metrics.tally(model._model, y[p], scores[p], details) for p in parts), metrics.Tally()
+        (metrics.tally(model._model.rule, y[p], scores[p], details) for p in parts), metrics.Tally()
     )
 
 
@@ -183,3 +185,22 @@ def test_calibration_does_not_invert_a_class_with_one_row():
     with pytest.warns(pylinear.PylinearWarning, match="too few rows"):
         model = pylinear.train(X, y, bias=1, calibrate=True)
     assert model.probabilities(X)[:, 0].argmax() == 0
+
+
+@pytest.mark.parametrize("solver", [2, 11])
+def test_rows_of_weight_0_do_not_move_the_values_searched(solver, shell):
+    X, y = make_data(solver)
+    write_libsvm("clean", X, y)
+    write_libsvm("wild", np.r_[X, 1e4 * X], np.r_[y, y if solver == 2 else 1e3 * y])
+    np.savetxt("weights", np.repeat([1, 0], len(y)))
+    clean, wild = (
+        json.loads(shell(f"pylinear-train --json -C -s {solver} {rows}").stdout)["trials"][0]
+        for rows in ("clean", "-W weights wild")
+    )
+    assert (clean["C"], clean.get("p")) == (wild["C"], wild.get("p"))
+
+
+def test_f1_keeps_to_its_class_in_a_fold_that_lacks_it():
+    rule = Rule(SOLVERS[2], np.array([1, -1]))
+    counted = metrics.tally(rule, -np.ones(3), -np.ones((3, 1)), metrics.Detail.PAIRS)
+    assert np.isnan(metrics.f1(counted))

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from pylinear import __version__, progress
+from pylinear.errors import PylinearError
 
 CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
 CLOSED_PIPE = 141  # as a shell reports a process that SIGPIPE ended
@@ -38,6 +39,11 @@ class Command(click.Command):
             return super().invoke(context)
         except BrokenPipeError:  # which click would turn into status 1
             raise SystemExit(CLOSED_PIPE) from None
+
+
+def require_one_standard_input(*inputs: str) -> None:
+    if inputs.count("-") > 1:
+        raise PylinearError("only one input can come from standard input")
 
 
 def echo_json(results: dict[str, Any], *, err: bool = False) -> None:
@@ -72,7 +78,7 @@ def stage(name: str, quiet: bool) -> Iterator[None]:
     def draw(text: str) -> None:
         click.echo(f"{text}\r", nl=False, err=True)
 
-    def advance(_: str, fraction: float) -> None:
+    def advance(fraction: float) -> None:
         nonlocal done, next_draw, drawn
         done = min(done + fraction, 1)
         if time.monotonic() >= next_draw:
@@ -81,7 +87,7 @@ def stage(name: str, quiet: bool) -> Iterator[None]:
             draw(drawn)
 
     try:
-        with progress.stage(name, advance if not quiet and sys.stderr.isatty() else None):
+        with progress.reported_to(advance if not quiet and sys.stderr.isatty() else None):
             yield
     finally:
         next_draw = math.inf

@@ -9,6 +9,7 @@ from pylinear.problems import Task
 
 N_HEAVIEST = 10
 MAX_LISTED = 30  # labels
+FLAGS = ("free_bias", "balanced", "fixed_norm")
 
 
 def heaviest(model: Model) -> list[dict[str, Any]]:
@@ -31,22 +32,18 @@ def heaviest(model: Model) -> list[dict[str, Any]]:
 def lines(model: Model) -> list[str]:
     problem, record, mapping = model.problem, model.training, model.mapping
     names = {Task.REGRESSION: ("C", "p"), Task.ONE_CLASS: ("nu",)}.get(problem.task, ("C",))
-    settings = [
-        f"{name} = {record[name]}" for name in (*names, "eps") if record.get(name) is not None
-    ]
-    settings += [
-        name.replace("_", " ")
-        for name in ("free_bias", "balanced", "fixed_norm")
-        if record.get(name)
-    ]
+    given = [name for name in (*names, "eps") if record.get(name) is not None]
+    settings = [f"{name} = {record[name]}" for name in given]
+    settings += [flag.replace("_", " ") for flag in FLAGS if record.get(flag)]
     labels = " ".join(map(str, model.labels[:MAX_LISTED]))
+    if len(model.labels) > MAX_LISTED:
+        labels += f" ... ({len(model.labels)})"
     rows, targets = model.weights.shape
     facts = {
         "solver": f"-s {model.solver}, {problem.description} ({problem.name})",
         "settings": ", ".join([*settings, f"bias = {model.bias:g}"]),
         "class weights": record.get("class_weights"),
-        "labels": labels
-        + (f" ... ({len(model.labels)})" if len(model.labels) > MAX_LISTED else ""),
+        "labels": labels,
         "features": f"{len(model.feature_ids)}, up to index {model.index_range[1]}",
         "scale": record.get("scale"),
         "mapping": mapping and f"{mapping.name}, sigma = {mapping.sigma:g}, seed = {mapping.seed}",

@@ -4,8 +4,15 @@ import click
 
 from pylinear import extras, parallel
 from pylinear.cli import predict_command, train_command
-from pylinear.cli.common import CONTEXT, Command, File, echo_json, json_option, version_option
-from pylinear.errors import PylinearError
+from pylinear.cli.common import (
+    CONTEXT,
+    Command,
+    File,
+    echo_json,
+    json_option,
+    require_one_standard_input,
+    version_option,
+)
 from pylinear.settings import FORMATS
 
 
@@ -67,8 +74,7 @@ def convert(source: str, target: str, format: str) -> None:
 @click.argument("picture_file", type=File)
 def plot(data_file: str, model_file: str, picture_file: str, zero_based: bool) -> None:
     """Draw the rows with the model's boundary, margins and support vectors."""
-    if data_file == model_file == "-":
-        raise PylinearError("only one input can come from standard input")
+    require_one_standard_input(data_file, model_file)
     extras.require("plot", "plot")
     from pylinear.formats.models import load_model
     from pylinear.formats.output import CANNOT_WRITE, open_output

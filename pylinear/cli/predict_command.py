@@ -1,6 +1,5 @@
 """`pylinear-predict`"""
 
-import warnings
 from contextlib import ExitStack
 
 import click
@@ -12,11 +11,13 @@ from pylinear.cli.common import (
     File,
     echo_json,
     json_option,
+    require_one_standard_input,
     stage,
     threads_option,
     version_option,
 )
-from pylinear.errors import PylinearError, PylinearWarning
+from pylinear.errors import PylinearError, warn
+from pylinear.problems import Task
 
 
 @click.command("predict", cls=Command, context_settings=CONTEXT, options_metavar="[options]")
@@ -53,37 +54,29 @@ def command(
     """
     if scores and (probabilities or output_file is None):
         raise PylinearError("--scores needs an output file, and cannot be combined with -b 1")
-    if test_file == model_file == "-":
-        raise PylinearError("only one input can come from standard input")
+    require_one_standard_input(test_file, model_file)
     from pylinear.cli import reports
     from pylinear.formats.models import load_model
     from pylinear.formats.output import CANNOT_WRITE, open_output
+    from pylinear.workflow.metrics import Detail
     from pylinear.workflow.prediction import Columns, predict_file, require_probabilities
 
+    columns = Columns.PROBABILITIES if probabilities else Columns.SCORES if scores else Columns.NONE
+    details = Detail.MOMENTS | (Detail.PAIRS | Detail.SCORED if report else Detail.NONE)
     with ExitStack() as stack:
         stack.enter_context(parallel.threads(threads))
         model, output = load_model(model_file), None
         if probabilities:
             require_probabilities(model)
-        if scores and not len(model.labels) and model.solver != 21:
-            raise PylinearError(
-                "--scores has no effect in regression, whose predictions are scores"
-            )
+        if scores and model.problem.task is Task.REGRESSION:
+            raise PylinearError("--scores has no effect in regression, which predicts scores")
         if output_file is not None:
-            inputs = (test_file, model_file)
-            output = stack.enter_context(
-                open_output(output_file, inputs=inputs, failure=CANNOT_WRITE)
-            )
-        columns = (
-            Columns.PROBABILITIES if probabilities else Columns.SCORES if scores else Columns.NONE
-        )
-        details = frozenset({"moments", "pairs", "scored"} if report else {"moments"})
+            opened = open_output(output_file, inputs=(test_file, model_file), failure=CANNOT_WRITE)
+            output = stack.enter_context(opened)
         with stage("predicting", quiet or output_file == "-"):
-            n_rows, tally = predict_file(
-                model, test_file, output, columns, zero_based=zero_based, details=details
-            )
+            n_rows, tally = predict_file(model, test_file, output, columns, details, zero_based)
         if not n_rows:
-            warnings.warn(PylinearWarning(f"{test_file} has no rows"), stacklevel=1)
+            warn(f"{test_file} has no rows")
         elif not tally.n and (report or not output):
             remedy = "--report needs them" if report else "name an output file for its predictions"
             raise PylinearError(f"{test_file} has no labels; {remedy}")

@@ -11,7 +11,7 @@ from importlib import import_module
 from typing import Any
 
 from pylinear import parallel
-from pylinear.errors import PylinearError, PylinearWarning
+from pylinear.errors import BareError, PylinearError, PylinearWarning
 
 SIGNAL_STATUS = 128  # plus the signal's number, as a shell reports it
 
@@ -49,13 +49,11 @@ def _outcome(module: str) -> int:
         return SIGNAL_STATUS + signal.SIGINT
     except SystemExit as stop:
         return int(stop.code or 0)
-    except PylinearError as error:
-        # LIBLINEAR's lines about files stand bare, and its others follow "ERROR:".
-        bare = str(error).startswith(("can't", "Wrong", "n-fold", "probability"))
-        return _fail(str(error) if bare else f"ERROR: {error}")
+    except BareError as error:
+        return _fail(str(error))
     except MemoryError as error:
         return _fail(f"ERROR: out of memory; a smaller --memory streams the rows. {error}")
-    except OSError as error:
+    except (PylinearError, OSError) as error:
         return _fail(f"ERROR: {error}")
     return 0
 

@@ -42,7 +42,7 @@ def command(**options: Any) -> None:
         if (path := job.model_path) is not None:
             output = stack.enter_context(open_output(path, inputs=job.inputs, failure=CANNOT_SAVE))
         stack.enter_context(parallel.threads(settings.threads))
-        start = _start(job, settings)
+        start = _start(job.start, settings) if job.start else None
         cluster = stack.enter_context(_connect(job.cluster, settings)) if job.cluster else None
 
         with stage("reading", job.quiet):
@@ -72,20 +72,19 @@ def _check_format(job: Job, **facts: Any) -> None:
         raise PylinearError(obstacle)
 
 
-def _start(job: Job, settings: Settings) -> Model | None:
+def _start(path: str, settings: Settings) -> Model:
     from pylinear.formats.models import load_model
+    from pylinear.workflow.training import require_startable
 
-    if job.start and settings.solver == 21:
-        raise PylinearError("-i has no effect with -s 21")
-    return load_model(job.start) if job.start else None
+    require_startable(settings)
+    return load_model(path)
 
 
 def _connect(address: str, settings: Settings) -> Any:
     from pylinear import extras
-    from pylinear.workflow.preparation import cannot_stream
+    from pylinear.workflow.budget import require_streaming
 
-    if settings.problem.l1:
-        raise PylinearError(cannot_stream(settings, "--cluster needs"))
+    require_streaming(settings, "--cluster needs")
     extras.require("dask", "--cluster")
     from pylinear.places.cluster import connect
 
@@ -107,12 +106,9 @@ def _read(job: Job, settings: Settings, cluster: Cluster | None) -> Dataset:
 
 
 def _summary(model: Model) -> str:
-    record, mapping = model.training, model.mapping
-    lines = (
-        [f"{mapping.name}: {mapping.n_outputs} features, sigma = {mapping.sigma:g}"]
-        if mapping
-        else []
-    )
-    lines.append(f"optimization finished, #iter = {record['iterations']}")
-    lines.append(f"Objective value = {record['objective']:f}")
+    lines = []
+    if mapping := model.mapping:
+        lines.append(f"{mapping.name}: {mapping.n_outputs} features, sigma = {mapping.sigma:g}")
+    lines.append(f"optimization finished, #iter = {model.training['iterations']}")
+    lines.append(f"Objective value = {model.training['objective']:f}")
     return "\n".join(lines)

@@ -10,10 +10,17 @@ from typing import Any, NamedTuple
 import click
 
 from pylinear import memory
-from pylinear.cli.common import Command, File, json_option, threads_option, version_option
+from pylinear.cli.common import (
+    Command,
+    File,
+    json_option,
+    require_one_standard_input,
+    threads_option,
+    version_option,
+)
 from pylinear.errors import PylinearError
 from pylinear.problems import SOLVERS
-from pylinear.settings import FORMATS, MAPPINGS, METRIC_NAMES, SCALINGS, Settings
+from pylinear.settings import FORMATS, MAPPINGS, METRIC_NAMES, SCALINGS, Settings, sigma_of
 
 GRID_NAMES = {"c": "C", "sigma": "sigma", "p": "p", "nu": "nu"}
 SOLVER_HELP = "\n".join(f"{s:>3} {problem.description}" for s, problem in SOLVERS.items())
@@ -90,10 +97,8 @@ def _grid(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict
             name = GRID_NAMES[key.lower()]
             grid[name] = (*grid.get(name, ()), *map(float, values.split(",")))
         except (KeyError, ValueError):
-            names = ", ".join(GRID_NAMES)
-            raise click.BadParameter(
-                f"{text!r} is not like c=0.1,1,10; names are {names}"
-            ) from None
+            fault = f"{text!r} is not like c=0.1,1,10; names are {', '.join(GRID_NAMES)}"
+            raise click.BadParameter(fault) from None
     return grid
 
 
@@ -187,13 +192,15 @@ def interpret(options: dict[str, Any]) -> tuple[Settings, Job]:
     if (gamma := options["gamma"]) is not None:
         if options["sigma"] is not None or not mappings or not 0 < gamma < float("inf"):
             raise PylinearError("-g must be positive, needs a mapping, and replaces --sigma")
-        options["sigma"] = (2 * gamma) ** -0.5
+        options["sigma"] = sigma_of(gamma)
     if options["memory"] is not None:
         options["memory"] = memory.parse_size(options["memory"])
     given = {name: options[name] for name in Settings._fields if options[name] is not None}
-    job = Job._make(frozenset(given) if n == "given" else options[n] for n in Job._fields)
+    options["given"] = frozenset(given)
+    job = Job(**{name: options[name] for name in Job._fields})
     settings = Settings(solver=2 if job.automatic else 1)._replace(**given)
     _refuse_idle_options(job, settings.calibrate)
+    require_one_standard_input(*job.inputs)
     return settings.validated(), job
 
 
@@ -210,5 +217,3 @@ def _refuse_idle_options(job: Job, calibrate: bool) -> None:
         raise PylinearError("-i cannot be used with -v, -C or --grid")
     for name in job.grid.keys() & job.given:
         raise PylinearError(f"{name} is set both by --grid and by its own option; leave one out")
-    if job.inputs.count("-") > 1:
-        raise PylinearError("only one input can come from standard input")

@@ -1,19 +1,19 @@
-"""The part of `pylinear-train` that runs -v, -C and --grid, and words their results."""
+"""The part of `pylinear-train` that runs -v, -C and --grid."""
 
 import math
 import os
-from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import Any
 
 import click
 
 from pylinear import extras, parallel
+from pylinear.cli import search_lines
 from pylinear.cli.common import number, stage
 from pylinear.cli.train_options import Job
 from pylinear.errors import PylinearError
 from pylinear.formats.output import CANNOT_WRITE, open_output
-from pylinear.settings import Settings
+from pylinear.settings import DEFAULT_FOLDS, Settings
 from pylinear.workflow.dataset import Dataset
 from pylinear.workflow.metrics import Tally, squared_correlation
 from pylinear.workflow.search import Trial, best_of, search
@@ -25,7 +25,7 @@ class Tuning:
     def __init__(self, settings: Settings, job: Job, stack: ExitStack) -> None:
         """Check the options, and open the plot's file on `stack`."""
         self.settings, self.job = settings, job
-        n_folds = 5 if job.n_folds is None else job.n_folds
+        n_folds = DEFAULT_FOLDS if job.n_folds is None else job.n_folds
         self.validation = Validation(n_folds, job.stratify, job.metric).validated(settings)
         self.metric = self.validation.metric(settings)
         self.metric_name = self.validation.named_metric(settings)
@@ -40,9 +40,8 @@ class Tuning:
             taken = [*job.inputs, *([job.model_path] if job.model_path else [])]
             if job.model_path and os.path.realpath(job.plot) == os.path.realpath(job.model_path):
                 raise PylinearError("--plot and the model file have the same name")
-            self.plot = stack.enter_context(
-                open_output(job.plot, inputs=taken, failure=CANNOT_WRITE)
-            )
+            opened = open_output(job.plot, inputs=taken, failure=CANNOT_WRITE)
+            self.plot = stack.enter_context(opened)
         if job.automatic and "solver" not in job.given:
             click.echo("Solver not specified. Using -s 2", err=True)
 
@@ -59,9 +58,11 @@ class Tuning:
         best = best_of(trials, self.metric)
         if math.isnan(best.score):
             raise PylinearError(f"--metric {self.metric_name} is not defined on these rows")
-        if not self.job.quiet:
-            self._say("\n".join(self._sweep(trials) if self.job.automatic else self._table(trials)))
-        self._say("\n".join(self._verdict(best)))
+        if self.job.automatic and not self.job.quiet:
+            self._say(*search_lines.sweep(trials, self.searched, self.metric_name))
+        elif not self.job.quiet:
+            self._say(*search_lines.table(trials, self.searched))
+        self._say(*search_lines.verdict(best, self.searched, self.metric_name))
         if self.job.plot is not None:
             from pylinear.pictures import canvas
             from pylinear.pictures import search as pictures
@@ -77,54 +78,19 @@ class Tuning:
                 lambda: cross_validate(data, self.settings, self.validation)
             )
         pooled, metric = sum(tallies, Tally()), self.metric
-        results = {
-            "score": metric.measure(pooled),
-            "fold_scores": list(map(metric.measure, tallies)),
-        }
-        self._say(
-            f"Cross Validation {metric.title} = {number(metric.measure(pooled))}{metric.unit}"
-        )
+        score = metric.measure(pooled)
+        results = {"score": score, "fold_scores": list(map(metric.measure, tallies))}
+        self._say(f"Cross Validation {metric.title} = {number(score)}{metric.unit}")
         if metric.regression:
             results["squared_correlation"] = correlation = squared_correlation(pooled)
             self._say(f"Cross Validation Squared correlation coefficient = {number(correlation)}")
         return results
-
-    def _sweep(self, trials: list[Trial]) -> Iterator[str]:
-        """LIBLINEAR's lines, led by σ where that varies too."""
-        name = {"accuracy": "rate", "mse": self.metric.title}.get(
-            self.metric_name, self.metric_name
-        )
-        for trial in trials:
-            settings = trial.settings
-            sigma = f"sigma={settings.sigma:g}\t" if "sigma" in self.searched else ""
-            p = f"p={settings.p:7.2f}\t" if "p" in self.searched else ""
-            yield f"{sigma}log2c={math.log2(settings.C):7.2f}\t{p}{name}={number(trial.score)}"
-            if trial.at_limit:
-                yield "WARNING: maximum C reached."
-
-    def _table(self, trials: list[Trial]) -> Iterator[str]:
-        yield "".join(f"{name:>12}" for name in (*self.searched, "mean", "spread"))
-        for trial in trials:
-            values = (getattr(trial.settings, name) for name in self.searched)
-            yield "".join(f" {value:>11g}" for value in (*values, *trial.mean_and_spread))
-
-    def _verdict(self, best: Trial) -> Iterator[str]:
-        settings, metric = best.settings, self.metric
-        if "sigma" in self.searched:
-            yield f"Best sigma = {settings.sigma:g}"
-        chosen = (
-            f"Best nu = {settings.nu:g}" if settings.solver == 21 else f"Best C = {settings.C:g}"
-        )
-        if metric.regression:
-            chosen += f" Best p = {settings.p:g}"
-        name = self.metric_name.upper() if metric.regression else self.metric_name
-        yield f"{chosen}  CV {name} = {number(best.score)}{metric.unit}"
 
     def _fields(self, trial: Trial) -> dict[str, Any]:
         mean, spread = trial.mean_and_spread
         values = {name: getattr(trial.settings, name) for name in self.searched}
         return values | {"score": trial.score, "mean": mean, "spread": spread}
 
-    def _say(self, text: str) -> None:
+    def _say(self, *lines: str) -> None:
         if not self.job.as_json:
-            click.echo(text, err=self.job.model_path == "-")
+            click.echo("\n".join(lines), err=self.job.model_path == "-")

@@ -15,7 +15,7 @@ from pylinear.errors import PylinearError
 from pylinear.features.mapping import Mapping
 from pylinear.matrix import Stored
 
-MAX_MATRIX_BYTES = 10**9
+MAX_MATRIX_BYTES = 1 << 30
 # float32 gives a phase of this size to about 1e-4; larger ones are found in float64.
 FLOAT32_PHASE = 500
 FLOAT64_PHASE = 1e15  # beyond, a phase is all rounding error
@@ -75,24 +75,26 @@ class Fourier(Waves):
         return np.asarray(rows @ (self.frequencies if dtype == np.float32 else self._in_float64))
 
 
+def has_room(n_inputs: int, n_frequencies: int) -> bool:
+    return 4 * n_inputs * n_frequencies <= MAX_MATRIX_BYTES
+
+
 def require_room(n_inputs: int, n_frequencies: int) -> None:
-    size = 4 * n_inputs * n_frequencies
-    if size > MAX_MATRIX_BYTES:
+    if not has_room(n_inputs, n_frequencies):
+        size, limit = map(memory.describe, (4 * n_inputs * n_frequencies, MAX_MATRIX_BYTES))
         raise PylinearError(
-            f"{n_frequencies} frequencies of {n_inputs} features would take "
-            f"{memory.describe(size)}, and the limit is 1 GB; use --nystroem or fewer --components"
+            f"{n_frequencies} frequencies of {n_inputs} features would take {size}, "
+            f"and the limit is {limit}; use --nystroem or fewer --components"
         )
 
 
 def gaussian(n_inputs: int, n_frequencies: int, seed: int) -> Array:
     """σWᵀ with independent standard normal entries."""
-    require_room(n_inputs, n_frequencies)
     return np.random.default_rng(seed).standard_normal((n_inputs, n_frequencies), np.float32)
 
 
 def orthogonal(n_inputs: int, n_frequencies: int, seed: int, fixed_norm: bool = False) -> Array:
     """σWᵀ in independent blocks of orthogonal frequencies, with χ-distributed or fixed lengths."""
-    require_room(n_inputs, n_frequencies)
     if not n_inputs:
         return np.zeros((0, n_frequencies), np.float32)
     random = np.random.default_rng(seed)

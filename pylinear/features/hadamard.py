@@ -10,11 +10,12 @@ import numpy as np
 
 from pylinear._loops import hadamard
 from pylinear.arrays import Array, DType, checked
-from pylinear.features.fourier import Fourier, Waves, require_room
+from pylinear.features.fourier import Fourier, Waves, has_room
 from pylinear.matrix import Stored
 
 # All frequencies have one length, which biases the kernel by about 1/d; padding makes that small.
 MIN_SIZE = 64
+BLOCK_CELLS = 1 << 15  # for each of the rows that the loop rotates at once
 
 
 class Hadamard(Waves):
@@ -26,9 +27,8 @@ class Hadamard(Waves):
 
     @classmethod
     def draw(cls, sigma: float, seed: int, n_inputs: int, count: int) -> "Hadamard":
-        signs = np.random.default_rng(seed).choice(
-            np.array([-1, 1], np.int8), _shape(n_inputs, count)
-        )
+        random = np.random.default_rng(seed)
+        signs = random.choice(np.array([-1, 1], np.int8), _shape(n_inputs, count))
         return cls(sigma, seed, n_inputs, signs, count)
 
     @classmethod
@@ -46,16 +46,13 @@ class Hadamard(Waves):
 
     def _phases(self, X: Stored, dtype: DType) -> Array:
         count, size = self.n_outputs // 2, self.signs.shape[2]
+        row_length = X.n_entries / X.shape[0]
         # Measured: a sign costs the transform as much as 5 products cost the sparse loop.
-        if (
-            X.n_entries * count < 5 * X.shape[0] * self.signs.size
-            and X.n_entries < X.shape[0] * size / 64
-        ):
+        is_very_sparse = row_length < min(5 * self.signs.size / count, size / 64)
+        if is_very_sparse and has_room(self.n_inputs, count):
             return self._explicit._phases(X, dtype)
-        phases, step = (
-            np.empty((X.shape[0], count), dtype),
-            hadamard.WIDTH * (1 + (1 << 15) // size),
-        )
+        phases = np.empty((X.shape[0], count), dtype)
+        step = hadamard.WIDTH * (1 + BLOCK_CELLS // size)
         for start in range(0, len(phases), step):
             rows = np.arange(start, min(start + step, len(phases)))
             block = X.dense_rows(rows, dtype, 1 / (self.sigma * size))
@@ -67,7 +64,6 @@ class Hadamard(Waves):
     def _explicit(self) -> Fourier:
         """The same W as a matrix, for very sparse rows. Its rows are D₃HD₂HD₁H of unit vectors."""
         count, size = self.n_outputs // 2, self.signs.shape[2]
-        require_room(self.n_inputs, count)
         frequencies = np.empty((self.n_inputs, count), np.float32)
         scratch, width = np.empty((size, hadamard.WIDTH), np.float32), 4 * hadamard.WIDTH
         for start in range(0, count, width):

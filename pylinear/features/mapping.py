@@ -47,18 +47,3 @@ class Mapping(ABC):
         size = max(BLOCK_CELLS // max(self.n_outputs, X.n_entries // max(n_rows, 1)), 16)
         spans = [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
         return [(span, X.row_range(span.start, span.stop)) for span in spans]
-
-
-def restore(name: str, sigma: float, seed: int, n_inputs: int, arrays: dict[str, Array]) -> Mapping:
-    """The mapping whose `arrays` these are. They come from a file, so nothing is taken on trust."""
-    from pylinear.features.fourier import Fourier
-    from pylinear.features.hadamard import Hadamard
-    from pylinear.features.nystroem import Nystroem
-
-    if not 0 < sigma < np.inf or not all(np.isfinite(array).all() for array in arrays.values()):
-        raise ValueError("the mapping holds a number that is out of range")
-    if name in ("rff", "orf"):
-        return Fourier.restore(name, sigma, seed, n_inputs, arrays)
-    return {"sorf": Hadamard.restore, "nystroem": Nystroem.restore}[name](
-        sigma, seed, n_inputs, arrays
-    )

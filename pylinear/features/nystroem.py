@@ -15,9 +15,8 @@ from pylinear.matrix import Sparse, Stored
 
 # Landmarks may repeat. This ridge also keeps L⁻ᵀ from magnifying float32's rounding past 1e-4.
 RIDGE = 1e-6
-FARTHEST = (
-    60.0  # squared distance in σs; the kernel beyond is below 1e-13, and would turn subnormal
-)
+# A squared distance in σs; the kernel beyond is below 1e-13, and would turn subnormal.
+FARTHEST = 60.0
 
 
 class Nystroem(Mapping):
@@ -42,10 +41,8 @@ class Nystroem(Mapping):
     def restore(
         cls, sigma: float, seed: int, n_inputs: int, arrays: dict[str, Array]
     ) -> "Nystroem":
-        values, starts = (
-            checked(arrays, "values", np.float64, None),
-            checked(arrays, "starts", np.int64, None),
-        )
+        values = checked(arrays, "values", np.float64, None)
+        starts = checked(arrays, "starts", np.int64, None)
         indices, count = checked(arrays, "indices", np.int32, len(values)), len(starts) - 1
         if count < 1 or starts[0] or starts[-1] != len(values) or (starts[1:] < starts[:-1]).any():
             raise ValueError("the mapping's landmarks are not whole rows")

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
 
 from pylinear._loops.parsing import PADDING
-from pylinear.errors import PylinearError
+from pylinear.errors import BareError, PylinearError
 from pylinear.formats.source import Source
 from pylinear.parallel import stream
 
@@ -77,13 +77,13 @@ def parse_chunks(
             yield result
     except BadLine as fault:
         line = _lines_before(source) + lines_read + fault.n_lines + 1
-        raise PylinearError(describe(line, fault.cause)) from None
+        raise BareError(describe(line, fault.cause)) from None
 
 
 def restrict_to_lines(source: Source, start: int, stop: int) -> None:
     """Read only the lines that start within this range of bytes."""
     if not source.size:
-        raise PylinearError(f"{source.name} is empty, compressed or a pipe, and cannot be split")
+        raise PylinearError(f"{source.name} is empty or compressed; --cluster needs plain text")
     source.restrict(_next_line_start(source, start), _next_line_start(source, max(start, stop)))
 
 

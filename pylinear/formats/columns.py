@@ -8,7 +8,7 @@ import numpy as np
 from pylinear._loops import numbering
 from pylinear.arrays import Array
 from pylinear.errors import PylinearError
-from pylinear.formats.rows import Rows
+from pylinear.formats.rows import ParsedRows
 from pylinear.matrix import Sparse
 from pylinear.parallel import each
 
@@ -83,7 +83,7 @@ class Alignment:
         if len(large):
             self._large.encode(large, large[-1])
 
-    def apply(self, rows: Rows) -> Sparse:
+    def apply(self, rows: ParsedRows) -> Sparse:
         starts = np.empty(len(rows.ends) + 1, np.int64)
         columns, values = np.empty(len(rows.values), np.int32), np.empty(len(rows.values))
         numbering.keep_known(

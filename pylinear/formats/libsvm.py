@@ -13,7 +13,7 @@ from pylinear.errors import PylinearError
 from pylinear.formats import chunks
 from pylinear.formats.columns import Alignment
 from pylinear.formats.numbers import read_numbers
-from pylinear.formats.rows import Labels, RowReader, Rows, wrong_format
+from pylinear.formats.rows import Labels, ParsedRows, RowReader, wrong_format
 from pylinear.formats.source import open_source
 from pylinear.formats.table import Table, gather
 from pylinear.matrix import Stored
@@ -21,14 +21,13 @@ from pylinear.matrix import Stored
 __all__ = ["Labels", "Table", "map_rows", "read_row_weights", "read_table", "read_tables"]
 
 Result = TypeVar("Result")
-Progress = Callable[[float], None]
 
 CANNOT_OPEN = "can't open input file"
+NO_ROWS = "{} has no rows: it is empty, or holds only comments"
 
 
-def read_table(path: str, labels: Labels, progress: Progress | None = None) -> Table:
-    """Read a whole file, telling `progress` the fraction read where that is known."""
-    (table,) = read_tables(path, labels, math.inf, progress=progress)
+def read_table(path: str, labels: Labels) -> Table:
+    (table,) = read_tables(path, labels, math.inf)
     return table
 
 
@@ -39,7 +38,6 @@ def read_tables(
     span: tuple[int, int] | None = None,
     *,
     first_entries: float | None = None,
-    progress: Progress | None = None,
 ) -> Iterator[Table]:
     """Read consecutive tables, each with columns of its own.
 
@@ -52,10 +50,10 @@ def read_tables(
         if span:
             chunks.restrict_to_lines(source, *span)
         reader = RowReader(source, labels)
-        batches = reader.map(lambda rows: rows, progress, chunk_bytes)
+        batches = reader.map(lambda rows: rows, chunk_bytes)
         yield from gather(batches, source.size, chain([first_entries], repeat(max_entries)))
     if not reader.found_rows and not span:
-        raise PylinearError(f"{source.name} has no rows: it is empty, or holds only comments")
+        raise PylinearError(NO_ROWS.format(source.name))
 
 
 def map_rows(
@@ -63,19 +61,18 @@ def map_rows(
     feature_ids: Array,
     function: Callable[[Stored, Array | None], Result],
     refuse_index_zero: bool,
-    progress: Progress | None = None,
 ) -> Iterator[Result]:
     """Yield `function(X, y)`, called on threads, for consecutive rows with these columns."""
     alignment = Alignment(feature_ids)
 
-    def apply(rows: Rows) -> Result:
+    def apply(rows: ParsedRows) -> Result:
         X, y = alignment.apply(rows), None if rows.labels is None else rows.labels.copy()
         rows.release()
         return function(X, y)
 
     with open_source(path, CANNOT_OPEN) as source:
         reader = RowReader(source, Labels.OPTIONAL, refuse_index_zero=refuse_index_zero)
-        yield from reader.map(apply, progress)
+        yield from reader.map(apply)
 
 
 def read_row_weights(path: str) -> Array:

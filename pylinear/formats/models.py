@@ -1,11 +1,11 @@
 """Model files in either format: pylinear's `.npz` archive, or LIBLINEAR's text."""
 
 from pylinear.arrays import Array
-from pylinear.errors import PylinearError
+from pylinear.errors import BareError, PylinearError
 from pylinear.formats import npz_model
 from pylinear.formats.output import Writable
 from pylinear.formats.source import open_source
-from pylinear.model import Model
+from pylinear.model import NO_INDICES, Model
 
 CANNOT_SAVE = "can't save model to file"
 CANNOT_OPEN = "can't open model file"
@@ -22,7 +22,7 @@ def load_model(path: str) -> Model:
 
             return text_model.read(source)
         except (OSError, ValueError) as error:
-            raise PylinearError(f"{CANNOT_OPEN} {source.name}: {error}") from None
+            raise BareError(f"{CANNOT_OPEN} {source.name}: {error}") from None
 
 
 def write_model(model: Model, file: Writable, format: str) -> None:
@@ -45,7 +45,7 @@ def text_format_obstacle(
     *,
     mapped: bool = False,
     calibrated: bool = False,
-    index_range: tuple[int, int] = (1, 0),
+    index_range: tuple[int, int] = NO_INDICES,
     labels: Array | None = None,
 ) -> str | None:
     """The error message if LIBLINEAR's format cannot hold such a model; pass what is known."""

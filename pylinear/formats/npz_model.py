@@ -2,6 +2,8 @@
 
 import json
 import sys
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,11 +15,12 @@ from pylinear.formats.source import Source
 from pylinear.model import Model
 from pylinear.parallel import over_ranges
 from pylinear.problems import SOLVERS, Task
+from pylinear.settings import MAPPINGS
 
 FORMAT_VERSION = 1
 MAPPING_PREFIX = "mapping_"
 _CHECK_BLOCK = 1 << 17  # values at a time, so that the flags stay in the cache
-_OWN_KEYS = ("format_version", "solver", "bias", "mapping", "sigma", "seed", "index_range")
+_OWN_KEYS = ("format_version", "solver", "bias", "mapping", "sigma", "index_range")
 
 
 def write(model: Model, file: Writable) -> None:
@@ -86,8 +89,7 @@ def read(source: Source) -> Model:
         offsets=checked(arrays, "offsets", np.float64, n_targets),
         rho=float(checked(arrays, "rho", np.float64)),
         labels=labels,
-        training={key: value for key, value in meta.items() if key not in _OWN_KEYS}
-        | {"seed": meta["seed"]},
+        training={key: value for key, value in meta.items() if key not in _OWN_KEYS},
         **transforms,
     )
 
@@ -106,7 +108,7 @@ def _read_meta(arrays: dict[str, Array]) -> dict[str, Any]:
         "solver": type(meta.get("solver")) is int and meta["solver"] in SOLVERS,
         "bias": _is_real(meta.get("bias")),
         "C": meta.get("C") is None or _is_real(meta["C"]),
-        "mapping": mapping is None or (isinstance(mapping, str) and mapping.isalpha()),
+        "mapping": mapping in (None, *MAPPINGS),
         "sigma": mapping is None or (_is_real(sigma) and sigma > 0),
         "seed": type(meta.get("seed")) is int,
         "index_range": isinstance(index_range, list)
@@ -122,7 +124,9 @@ def _read_meta(arrays: dict[str, Array]) -> dict[str, Any]:
 def _read_transforms(
     arrays: dict[str, Array], meta: dict[str, Any], n_inputs: int
 ) -> dict[str, Any]:
-    from pylinear.features.mapping import restore
+    from pylinear.features.fourier import Fourier
+    from pylinear.features.hadamard import Hadamard
+    from pylinear.features.nystroem import Nystroem
     from pylinear.features.scaling import Scaling
 
     own = {
@@ -130,14 +134,20 @@ def _read_transforms(
         for key, array in arrays.items()
         if key.startswith(MAPPING_PREFIX)
     }
-    try:
-        mapping = restore(meta["mapping"], meta["sigma"], meta["seed"], n_inputs, own)
-    except KeyError as error:
-        raise ValueError(f"its mapping is unknown or incomplete ({error})") from None
+    restorers: dict[str, Callable[..., Any]] = {
+        "rff": partial(Fourier.restore, "rff"),
+        "orf": partial(Fourier.restore, "orf"),
+        "sorf": Hadamard.restore,
+        "nystroem": Nystroem.restore,
+    }
+    mapping = restorers[meta["mapping"]](meta["sigma"], meta["seed"], n_inputs, own)
     if not any(key.startswith("scaling_") for key in arrays):
         return {"mapping": mapping}
     parts = (checked(arrays, f"scaling_{key}", np.float64, n_inputs) for key in Scaling._fields)
-    return {"mapping": mapping, "scaling": Scaling(*parts)}
+    scaling = Scaling(*parts)
+    if scaling.shift.any():
+        raise ValueError("'scaling_shift' is not 0, as it must be before a mapping")
+    return {"mapping": mapping, "scaling": scaling}
 
 
 def _is_real(value: Any) -> bool:

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from io import FileIO
 from typing import Protocol
 
-from pylinear.errors import PylinearError
+from pylinear.errors import BareError
 from pylinear.formats.source import STDIN
 
 STDOUT, STDERR = 1, 2
@@ -44,7 +44,7 @@ def open_output(path: str, *, inputs: Iterable[str], failure: str) -> Iterator[O
     if old and stat.S_ISREG(old.st_mode):
         for name in inputs:
             if _is_same_file(old, STDIN if name == "-" else name):
-                raise PylinearError(f"{context}: it is also an input; choose another name")
+                raise BareError(f"{context}: it is also an input; choose another name")
 
     stream = STDOUT if path == "-" else _standard_stream(old)
     if stream:  # opening it again would lose the shell's position, and with that `>>`
@@ -99,7 +99,7 @@ def _reporting(context: str) -> Iterator[None]:
     except BrokenPipeError:
         raise  # the reader has seen enough, which is no failure
     except OSError as error:
-        raise PylinearError(f"{context}: {error.strerror}") from None
+        raise BareError(f"{context}: {error.strerror}") from None
 
 
 def _status_if_present(path: str) -> os.stat_result | None:

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from pylinear import progress
 from pylinear._loops.parsing import parse_rows
 from pylinear.arrays import Array
 from pylinear.formats.chunks import CHUNK_BYTES, BadLine, Chunk, parse_chunks
@@ -26,7 +27,7 @@ class Labels(Enum):
     OPTIONAL = "optional"  # real on every row, or missing from every row
 
 
-class Rows(NamedTuple):
+class ParsedRows(NamedTuple):
     """The rows of one chunk, sorted and without zeros; row i stops at entry `ends[i]`."""
 
     labels: Array | None
@@ -58,10 +59,7 @@ class RowReader:
         self.found_rows = False
 
     def map(
-        self,
-        function: Callable[[Rows], Result],
-        progress: Callable[[float], None] | None = None,
-        chunk_bytes: int | None = None,
+        self, function: Callable[[ParsedRows], Result], chunk_bytes: int | None = None
     ) -> Iterator[Result]:
         """Yield `function(rows)` for each chunk with rows, in order; the calls run on threads."""
 
@@ -78,8 +76,7 @@ class RowReader:
         ):
             self.found_rows |= bool(results)
             yield from results
-            if progress and (fraction := self._source.fraction_read()):
-                progress(fraction)
+            progress.reach(self._source.fraction_read())
 
     def _look_for_labels(self, chunk: Chunk) -> None:
         """The first row decides for all."""
@@ -108,7 +105,7 @@ class RowReader:
             np.empty(n_entries),
         )
 
-    def _parse(self, chunk: Chunk) -> tuple[int, Rows]:
+    def _parse(self, chunk: Chunk) -> tuple[int, ParsedRows]:
         scratch, labelled = self._scratch_for(chunk), bool(self._labelled)
         position, n_lines, n_rows, least, greatest, repeated = parse_rows(
             *chunk, labelled, self._rule is Labels.WHOLE, self._least_allowed, *scratch
@@ -122,7 +119,7 @@ class RowReader:
             cause = explain_row(*chunk.line_around(position), labelled=labelled, optional=optional)
             raise BadLine(n_lines, cause)
         n_entries = scratch.ends[n_rows - 1] if n_rows else 0
-        return n_lines, Rows(
+        return n_lines, ParsedRows(
             scratch.labels[:n_rows] if labelled else None,
             scratch.ends[:n_rows],
             scratch.indices[:n_entries],

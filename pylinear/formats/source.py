@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from importlib import import_module
 from io import BufferedIOBase, BufferedReader
 
-from pylinear.errors import PylinearError
+from pylinear.errors import BareError
 
 STDIN = 0
 ARCHIVE_MODULES = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
@@ -36,8 +36,9 @@ class Source:
     def skipped(self) -> int:
         return self._skipped
 
-    def fraction_read(self) -> float | None:
-        return min(self.file.tell() / self._size_on_disk, 1) if self._size_on_disk else None
+    def fraction_read(self) -> float:
+        """0 if that is unknown."""
+        return min(self.file.tell() / self._size_on_disk, 1) if self._size_on_disk else 0
 
     def restrict(self, start: int, stop: int) -> None:
         """Read only this range of a plain file."""
@@ -52,7 +53,7 @@ class Source:
         except MemoryError:
             raise
         except Exception as error:  # each decompressor has exceptions of its own
-            raise PylinearError(f"can't read {self.name}: {_read_failure(error)}") from None
+            raise BareError(f"can't read {self.name}: {_read_failure(error)}") from None
 
 
 @contextmanager
@@ -62,12 +63,10 @@ def open_source(path: str, failure: str, *, decompress: bool = True) -> Iterator
     try:
         file = open(STDIN if path == "-" else path, "rb", closefd=path != "-")  # noqa: SIM115
     except OSError as error:
-        raise PylinearError(f"{failure} {name}: {error.strerror}") from None
-    module = ARCHIVE_MODULES.get(os.path.splitext(path)[1].lower())
+        raise BareError(f"{failure} {name}: {error.strerror}") from None
+    module = ARCHIVE_MODULES.get(os.path.splitext(path)[1].lower()) if decompress else None
     with file:
-        yield Source(
-            name, file, import_module(module).open(file) if module and decompress else None
-        )
+        yield Source(name, file, import_module(module).open(file) if module else None)
 
 
 def _read_failure(error: Exception) -> str:

@@ -10,8 +10,9 @@ from pylinear._loops.numbering import expand_rows
 from pylinear.arrays import Array
 from pylinear.formats.columns import BLOCK_ENTRIES, Numbering
 from pylinear.formats.growing import NARROWING_STEP, GrowingArray
-from pylinear.formats.rows import Rows
+from pylinear.formats.rows import ParsedRows
 from pylinear.matrix import Dense, Sparse, Stored
+from pylinear.model import NO_INDICES
 from pylinear.parallel import stream
 
 MIN_DENSITY = 0.75  # from here on, expanding peaks below 15 bytes per entry and ends below 11
@@ -22,10 +23,10 @@ class Table(NamedTuple):
     X: Stored
     y: Array | None
     feature_ids: Array  # the index of each column: those with a non-zero value, ascending
-    index_range: tuple[int, int]  # least and greatest, explicit zeros included; (1, 0) if none
+    index_range: tuple[int, int]  # least and greatest, explicit zeros included; or NO_INDICES
 
 
-def gather(batches: Iterator[Rows], n_bytes: int, limits: Iterator[float]) -> Iterator[Table]:
+def gather(batches: Iterator[ParsedRows], n_bytes: int, limits: Iterator[float]) -> Iterator[Table]:
     """Make about `n_bytes` of parsed text into tables, each with a limit on rows plus entries."""
     rows = next(batches, None)
     while rows:
@@ -35,7 +36,7 @@ def gather(batches: Iterator[Rows], n_bytes: int, limits: Iterator[float]) -> It
 
 
 class _Builder:
-    def __init__(self, sample: Rows, n_bytes: int, limit: float) -> None:
+    def __init__(self, sample: ParsedRows, n_bytes: int, limit: float) -> None:
         n_chunks = HEADROOM * max(1, min(n_bytes / sample.n_bytes, limit / _size(sample)))
         n_rows, n_entries = n_chunks * len(sample.ends), n_chunks * len(sample.values)
         self._labels = None if sample.labels is None else GrowingArray(np.float64, n_rows)
@@ -47,9 +48,9 @@ class _Builder:
         self._least, self._greatest = sample.least_index, sample.greatest_index
         self._allowance = max(limit, _size(sample))
 
-    def fill(self, first: Rows, others: Iterator[Rows]) -> Rows | None:
+    def fill(self, first: ParsedRows, others: Iterator[ParsedRows]) -> ParsedRows | None:
         """Take rows up to the limit; return the first that are left over."""
-        rows: Rows | None = first
+        rows: ParsedRows | None = first
 
         def copies_that_fit() -> Iterator[Callable[[], None]]:
             nonlocal rows
@@ -68,7 +69,7 @@ class _Builder:
     def _has_room(self, n_entries: int) -> bool:
         return self._codes.has_room(n_entries) and self._values.has_room(n_entries)
 
-    def _place(self, rows: Rows) -> Callable[[], None]:
+    def _place(self, rows: ParsedRows) -> Callable[[], None]:
         """Do what must be done in order, and return the rest, which is mostly page faults."""
         self._allowance -= _size(rows)
         self._least = min(self._least, rows.least_index)
@@ -91,7 +92,7 @@ class _Builder:
             self._matrix(self._starts.finish(), len(feature_ids)),
             self._labels.finish() if self._labels else None,
             feature_ids,
-            (self._least, self._greatest) if self._greatest >= 0 else (1, 0),
+            (self._least, self._greatest) if self._greatest >= 0 else NO_INDICES,
         )
 
     def _matrix(self, starts: Array, n_columns: int) -> Stored:
@@ -115,5 +116,5 @@ def _fits_float32(values: Array) -> bool:
         return all((block.astype(np.float32) == block).all() for block in blocks)
 
 
-def _size(rows: Rows) -> int:
+def _size(rows: ParsedRows) -> int:
     return len(rows.ends) + len(rows.values)

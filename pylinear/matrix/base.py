@@ -2,14 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
 from pylinear.arrays import Array, DType
-
-if TYPE_CHECKING:
-    from pylinear.matrix.sparse import Sparse
 
 
 class Matrix(ABC):
@@ -55,10 +52,6 @@ class Matrix(ABC):
     @abstractmethod
     def take(self, rows: Array) -> "Matrix":
         """A copy of X[rows]."""
-
-    @abstractmethod
-    def transposed(self) -> "tuple[Sparse, Array]":
-        """(S, offsets) such that row j of S, plus offsets[j], is column j of X."""
 
     @abstractmethod
     def with_bias(self, bias: float) -> "Matrix":

@@ -7,7 +7,6 @@ import numpy as np
 from pylinear.arrays import Array, DType
 from pylinear.matrix.base import Matrix
 from pylinear.matrix.dense import Dense
-from pylinear.matrix.sparse import Sparse
 
 
 class Computed(Matrix):
@@ -41,9 +40,6 @@ class Computed(Matrix):
 
     def row_squares(self) -> Array:
         return self._stored().row_squares()
-
-    def transposed(self) -> tuple[Sparse, Array]:
-        return self._stored().transposed()
 
     def row_range(self, start: int, stop: int) -> "Computed":
         return Computed(self.source.row_range(start, stop), self.transform, self.width, self.bias)

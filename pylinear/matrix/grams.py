@@ -46,7 +46,7 @@ def add_by_blas(expand: Expand, R: Array, grams: Sequence[Array]) -> None:
         X = expand(rows, dtype, np.sqrt(weights))
         return X.T @ X, shares
 
-    time = np.count_nonzero(R) * blas_gram_time(n_features)
+    time = int(np.count_nonzero(R)) * blas_gram_time(n_features)
     for_each = parallel.stream if time > 10 * BLAS_CALL_TIME * len(grams) else map
     for product, shares in for_each(multiply, _blocks(R, n_features, time > SHARING_TIME)):
         for target, share in shares.items():

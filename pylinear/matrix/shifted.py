@@ -6,7 +6,6 @@ import numpy as np
 
 from pylinear.arrays import Array
 from pylinear.matrix.base import Matrix
-from pylinear.matrix.sparse import Sparse
 from pylinear.matrix.stored import Stored
 
 
@@ -47,10 +46,6 @@ class Shifted(Matrix):
 
     def take(self, rows: Array) -> "Shifted":
         return Shifted(self.stored.take(rows), self.shift)
-
-    def transposed(self) -> tuple[Sparse, Array]:
-        columns, offsets = self.stored.transposed()
-        return columns, offsets + self.shift
 
     def with_bias(self, bias: float) -> "Shifted":
         return self if bias < 0 else Shifted(self.stored.with_bias(bias), np.append(self.shift, 0))

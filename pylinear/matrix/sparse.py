@@ -4,7 +4,6 @@ from typing import Self
 
 import numpy as np
 
-from pylinear import parallel
 from pylinear._loops import products
 from pylinear._loops.rows import Rows
 from pylinear.arrays import Array
@@ -53,22 +52,3 @@ class Sparse(Stored):
         if shift.any():
             values += shift[self.indices]
         return Sparse(values, self.indices, self.starts, self.shape[1])
-
-
-def transposed(X: Stored) -> Sparse:
-    """The stored columns of X as rows, in float64; the row for a bias is empty."""
-
-    def count(start: int, stop: int) -> tuple[tuple[int, int], Array]:
-        return (start, stop), X.row_range(start, stop).column_counts()
-
-    spans, parts = zip(*parallel.over_ranges(count, X.shape[0], X.n_entries), strict=True)
-    counts = np.array(parts)
-    starts = np.concatenate([[0], counts.sum(axis=0).cumsum()])
-    cursors = starts[:-1] + counts.cumsum(axis=0) - counts
-    values, indices = np.empty(X.n_entries), np.empty(X.n_entries, np.int32)
-
-    def scatter(part: int) -> None:
-        products.scatter_columns(X.rows, cursors[part], values, indices, *spans[part])
-
-    parallel.each(scatter, range(len(spans)))
-    return Sparse(values, indices, starts, X.shape[0])

@@ -148,13 +148,6 @@ class Stored(Matrix):
         products.count_columns(self.rows, counts, 0, self.shape[0])
         return counts
 
-    def transposed(self) -> "tuple[Sparse, Array]":
-        from pylinear.matrix.sparse import transposed
-
-        offsets = np.zeros(self.shape[1])
-        offsets[self.n_stored_columns :] = self.bias
-        return transposed(self), offsets
-
     def _work(self, n_targets: float) -> float:
         return self.n_entries * (1 + n_targets / VECTOR_WIDTH)
 

@@ -8,7 +8,7 @@ from pylinear.arrays import Array
 from pylinear.matrix import Matrix, Stored
 from pylinear.places import Spread
 
-NO_ROWS = "every training row of a fold has weight 0; use fewer folds"
+EMPTY_FOLD = "every training row of a fold has weight 0; use fewer folds"
 
 
 class Examples(NamedTuple):

@@ -48,7 +48,7 @@ def _classes(axes: Axes, model: Model, X: Stored, y: Array, scores: Array) -> No
     labels = np.union1d(model.labels if len(model.labels) else [-1, 1], y)
     palette = matplotlib.colormaps["tab10" if len(labels) <= 10 else "tab20"]
     colours = palette(np.arange(len(labels)) % palette.N)
-    regions = np.searchsorted(labels, model.decide(grid_scores)).reshape(side, side)
+    regions = np.searchsorted(labels, model.rule.decide(grid_scores)).reshape(side, side)
     axes.pcolormesh(*grid, colours[regions, :3], alpha=0.13, rasterized=True)
     _lines(axes, model, grid, grid_scores)
 

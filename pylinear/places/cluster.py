@@ -22,7 +22,7 @@ import distributed
 import numpy as np
 
 from pylinear import __version__, memory, parallel
-from pylinear.errors import PylinearError
+from pylinear.errors import BareError, PylinearError
 from pylinear.places.base import Kept, OneEach, Spread, Total, add
 from pylinear.places.local import Local
 
@@ -67,7 +67,7 @@ def connect(address: str, n_threads: int | None) -> Iterator["Cluster"]:
         try:
             client = distributed.Client(target, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError, TypeError, RuntimeError) as error:
-            raise PylinearError(f"can't reach a Dask scheduler at {address}: {error}") from None
+            raise BareError(f"can't reach a Dask scheduler at {address}: {error}") from None
         stack.callback(client.close, timeout=2)
         yield Cluster(client, n_threads)
 
@@ -107,13 +107,10 @@ class Cluster:
         """What the poorest worker has, given its limit and the others on its machine."""
         details = self.client.scheduler_info(n_workers=-1)["workers"]
         hosts = [details[worker.address]["host"] for worker in self.workers]
-        limits = [
-            0.7 * worker["memory_limit"] for worker in details.values() if worker["memory_limit"]
-        ]
+        limits = [0.7 * w["memory_limit"] for w in details.values() if w["memory_limit"]]
         free = self.gather(self._on_each(memory.available))
-        return float(
-            min([*limits, *(f / hosts.count(h) for f, h in zip(free, hosts, strict=True))])
-        )
+        shares = [size / hosts.count(host) for size, host in zip(free, hosts, strict=True)]
+        return float(min(limits + shares))
 
     def read(
         self, path: str, reader: Callable[..., Any], *arguments: Any
@@ -121,14 +118,11 @@ class Cluster:
         """Keep the first result of `reader(path, span, *arguments)`, and return each second."""
         path = os.path.realpath(path)
         signature = _signature(path)
-        if signature is None or path.endswith((".gz", ".bz2", ".xz")):
-            raise PylinearError(
-                f"can't open input file {path} by ranges: --cluster needs a plain, unpacked file"
-            )
-        for worker, seen in zip(
-            self.workers, self.gather(self._on_each(_signature, path)), strict=True
-        ):
-            if seen != signature:
+        if signature is None:
+            raise BareError(f"can't open input file {path} by ranges: --cluster needs a plain file")
+        copies = self.gather(self._on_each(_signature, path))
+        for worker, copy in zip(self.workers, copies, strict=True):
+            if copy != signature:
                 raise PylinearError(
                     f"worker {worker.address} cannot see this {path}; "
                     "put the file at the same path on every machine"
@@ -142,12 +136,8 @@ class Cluster:
         """One task per share. The call is pickled once, which also keeps Dask from searching it."""
         varying = [a for a in arguments if isinstance(a, Remote | OneEach)]
         slots = iter(range(len(varying)))
-        call = pickle.dumps(
-            (
-                function,
-                [_Slot(next(slots)) if isinstance(a, Remote | OneEach) else a for a in arguments],
-            )
-        )
+        fixed = [_Slot(next(slots)) if isinstance(a, Remote | OneEach) else a for a in arguments]
+        call = pickle.dumps((function, fixed))
         return [
             self._near(worker, _run, call, worker.n_threads, *(a.values[share] for a in varying))
             for share, worker in enumerate(self.workers)
@@ -173,6 +163,10 @@ class Cluster:
             except (distributed.CancelledError, OSError):
                 raise PylinearError("lost the connection to the Dask scheduler") from None
 
+    def pick(self, item: int, pairs: list[Any]) -> list[Any]:
+        shares = zip(self.workers, pairs, strict=True)
+        return [self._near(worker, itemgetter(item), pair) for worker, pair in shares]
+
     def _near(self, worker: Worker, function: Callable[..., Any], *arguments: Any) -> Any:
         """If the worker is gone, Dask runs the task wherever its inputs have been rebuilt."""
         return self.client.submit(
@@ -181,11 +175,6 @@ class Cluster:
 
     def _on_each(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
         return [self._near(worker, function, *arguments) for worker in self.workers]
-
-    def pick(self, item: int, pairs: list[Any]) -> list[Any]:
-        return [
-            self._near(w, itemgetter(item), p) for w, p in zip(self.workers, pairs, strict=True)
-        ]
 
     def _check_versions(self) -> None:
         for package, ours in (("distributed", version("distributed")), ("pylinear", __version__)):

@@ -22,6 +22,7 @@ from pylinear.problems import Task
 from pylinear.python import inputs
 from pylinear.settings import FORMATS, Settings
 from pylinear.workflow import training
+from pylinear.workflow.budget import budget_of
 from pylinear.workflow.dataset import Dataset
 from pylinear.workflow.prediction import finite_scores, require_probabilities
 
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
     from scipy.sparse import csr_array, sparray, spmatrix
 
-    Rows: TypeAlias = ArrayLike | sparray[Any, Any] | spmatrix[Any]
+    MatrixLike: TypeAlias = ArrayLike | sparray[Any, Any] | spmatrix[Any]
 
 Path: TypeAlias = str | os.PathLike[str]
 
@@ -75,17 +76,17 @@ class Model:
         """The settings, and how training ended: "objective", "duality_gap", "converged"."""
         return self._model.facts()
 
-    def predict(self, X: Rows) -> Array:
-        return self._model.decide(self._scores(X))
+    def predict(self, X: MatrixLike) -> Array:
+        return self._model.rule.decide(self._scores(X))
 
-    def scores(self, X: Rows) -> Array:
+    def scores(self, X: MatrixLike) -> Array:
         """Decision values: a column for each label, or one in regression and one-class."""
-        return self._model.class_scores(self._scores(X))
+        return self._model.rule.class_scores(self._scores(X))
 
-    def probabilities(self, X: Rows) -> Array:
+    def probabilities(self, X: MatrixLike) -> Array:
         """A column for each label. The model must be logistic or calibrated."""
         require_probabilities(self._model)
-        return self._model.probabilities(self._scores(X))
+        return self._model.rule.probabilities(self._scores(X))
 
     def save(self, path: Path, format: Literal["npz", "liblinear"] = "npz") -> None:
         if format not in FORMATS:
@@ -96,7 +97,7 @@ class Model:
         ):
             write_model(self._model, output, format)
 
-    def _scores(self, X: Rows) -> Array:
+    def _scores(self, X: MatrixLike) -> Array:
         rows = inputs.checked_matrix(X)
         if not inputs.is_sparse(rows) and rows.shape[1] != self.n_features:
             raise PylinearError(
@@ -114,7 +115,7 @@ def load(path: Path) -> Model:
 
 
 def train(
-    X: Rows,
+    X: MatrixLike,
     y: ArrayLike | None = None,
     *,
     solver: int = 1,
@@ -172,7 +173,7 @@ def train(
 
 
 def dataset_of(
-    X: Rows,
+    X: MatrixLike,
     y: ArrayLike | None,
     weights: ArrayLike | None,
     settings: Settings,
@@ -194,7 +195,7 @@ def dataset_of(
     table = inputs.table_of(
         rows, labels, first_index, drop_empty=bool(settings.mapping) and not keep_empty
     )
-    data = Dataset.of(table, settings.memory or sizes.available())
+    data = Dataset.of(table, budget_of(settings))
     if weights is None:
         return data
     row_weights = inputs.checked_vector(weights, "sample_weight", n_rows)

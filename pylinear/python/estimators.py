@@ -56,15 +56,14 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
         for name in ("tol", "C", "intercept_scaling"):
             check_scalar(getattr(self, name), name, Real, min_val=0, include_boundaries="neither")
         free_bias = bool(self.fit_intercept and not self.penalize_intercept)
+        if free_bias and not SOLVERS[solver].allows_free_bias:
+            raise ValueError("multi_class='crammer_singer' needs penalize_intercept=True")
+        bias = 1.0 if free_bias else float(self.intercept_scaling)
         settings = Settings(
             solver=solver,
             C=float(self.C),
             eps=float(self.tol) / DEFAULT_TOLERANCE * SOLVERS[solver].default_eps,
-            bias=1.0
-            if free_bias
-            else float(self.intercept_scaling)
-            if self.fit_intercept
-            else -1.0,
+            bias=bias if self.fit_intercept else -1.0,
             free_bias=free_bias,
             seed=seed_of(self.random_state),
             threads=threads_of(self.n_jobs),
@@ -226,9 +225,8 @@ class LinearSVR(RegressorMixin, _Linear):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y = validate_data(self, X, y, y_numeric=True, **ROWS)
-        solver = _chosen(
-            {"epsilon_insensitive": 13, "squared_epsilon_insensitive": 12}, self.loss, "loss"
-        )
+        solvers = {"epsilon_insensitive": 13, "squared_epsilon_insensitive": 12}
+        solver = _chosen(solvers, self.loss, "loss")
         self._keep(self._train(X, y, sample_weight, solver, p=float(self.epsilon)))
         self.coef_ = self.coef_[0]
         return self
@@ -249,7 +247,7 @@ def _in_sorted_order(model: Model) -> Model:
     order = model.labels.argsort()[:: -1 if len(model.labels) == 2 else 1]
 
     def reordered(columns: Array) -> Array:
-        return model.class_scores(columns).take(order[: columns.shape[1]], axis=1)
+        return model.rule.class_scores(columns).take(order[: columns.shape[1]], axis=1)
 
     return model._replace(
         labels=model.labels[order],

@@ -9,6 +9,7 @@ from pylinear.arrays import Array
 from pylinear.errors import PylinearError
 from pylinear.formats.libsvm import Table
 from pylinear.matrix import Dense, Sparse, Stored
+from pylinear.model import NO_INDICES
 
 LARGEST_WHOLE = 2**53
 
@@ -58,7 +59,7 @@ def table_of(X: Any, y: Array, first_index: int, drop_empty: bool) -> Table:
         columns = np.unique(X.indices[X.data != 0]).astype(np.int64)
     else:
         columns = np.flatnonzero(X.any(axis=0)) if drop_empty else np.arange(width, dtype=np.int64)
-    index_range = (first_index, width - 1 + first_index) if width else (1, 0)
+    index_range = (first_index, width - 1 + first_index) if width else NO_INDICES
     return Table(in_columns(X, columns), y, columns + first_index, index_range)
 
 

@@ -12,7 +12,7 @@ from pylinear import parallel
 from pylinear.arrays import Array
 from pylinear.python import api, inputs
 from pylinear.python.estimators import ROWS, seed_of, threads_of
-from pylinear.settings import Settings
+from pylinear.settings import Settings, sigma_of
 from pylinear.workflow.preparation import fit_mapping
 
 
@@ -46,9 +46,8 @@ class RandomFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     def fit(self, X: Any, y: Any = None) -> Self:
         X = validate_data(self, X, **ROWS)
         settings = self._settings(X)
-        data = api.dataset_of(
-            X, np.zeros(X.shape[0]), None, settings, first_index=0, keep_empty=True
-        )
+        y = np.zeros(X.shape[0])
+        data = api.dataset_of(X, y, None, settings, first_index=0, keep_empty=True)
         with parallel.threads(settings.threads):
             self._mapping = fit_mapping(data.X, data, settings)
         self._columns, self.sigma_ = data.feature_ids, self._mapping.sigma
@@ -75,7 +74,7 @@ class RandomFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             check_scalar(gamma, "gamma", Real, min_val=0, include_boundaries="neither")
             if sigma is not None:
                 raise ValueError("gamma and sigma both give the kernel's width; leave one out")
-            sigma = (2 * float(gamma)) ** -0.5
+            sigma = sigma_of(float(gamma))
         if count is not None:
             check_scalar(count, "n_components", Integral, min_val=1)
             count = int(count) if self.mapping == "nystroem" else (int(count) + 1) // 2

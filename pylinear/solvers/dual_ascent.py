@@ -31,7 +31,7 @@ AUDIT_PASSES = 8  # of sweeping, before the rows left out are first looked at ag
 SWEEP_OVERHEAD = 200  # rows' worth of time that any sweep takes
 
 
-class Rows(NamedTuple):
+class TrainingRows(NamedTuple):
     """Training rows in memory, with what every target needs to know of them."""
 
     X: Stored
@@ -41,7 +41,7 @@ class Rows(NamedTuple):
 
 
 def maximize(
-    rows: Rows, losses: Losses, goal: Goal, max_passes: float, start: Array | None = None
+    rows: TrainingRows, losses: Losses, goal: Goal, max_passes: float, start: Array | None = None
 ) -> tuple[Solution, Array]:
     """Return the solution and its duals; `start` holds weights, (n_features, width)."""
     X, n_rows = rows.X, len(rows.squares)
@@ -61,9 +61,8 @@ def maximize(
     else:
         # Begin on the ray through the duals that the start's scores suggest, where it is highest.
         scores = X.dot(start)
-        duals_at_start = losses.evaluate(rows.examples, scores, zeros if losses.smoothed else None)[
-            0
-        ]
+        centres = zeros if losses.smoothed else None
+        duals_at_start = losses.evaluate(rows.examples, scores, centres).duals
         image = X.transposed_dot(duals_at_start)
 
         def dual_value(length: float) -> float:
@@ -100,7 +99,7 @@ def _top_of_parabola(at_half: float, at_one: float) -> float:
     return min(max(slope / (2 * bend), 0), 1) if bend > 0 else 1.0
 
 
-def relative_gap_after(rows: Rows, losses: Losses, passes: float) -> float:
+def relative_gap_after(rows: TrainingRows, losses: Losses, passes: float) -> float:
     """The duality gap over the dual objective, after a trial of so many passes."""
     with progress.part(0):
         solution, _ = maximize(rows, losses, Goal(0, np.zeros(1)), passes)
@@ -108,7 +107,7 @@ def relative_gap_after(rows: Rows, losses: Losses, passes: float) -> float:
     return gap / max(float(solution.value[0]) - gap, 1e-300)
 
 
-def _ascent(rows: Rows, losses: Losses) -> "tuple[Ascent, Array]":
+def _ascent(rows: TrainingRows, losses: Losses) -> "tuple[Ascent, Array]":
     """The compiled state for this loss, and a view of its duals, (n_samples, width)."""
     from pylinear._loops.crammer_singer import JointDual
     from pylinear._loops.dual import Dual

@@ -7,7 +7,7 @@ from pylinear._loops import lasso
 from pylinear.arrays import Array
 from pylinear.matrix import Dense, Sparse
 from pylinear.matrix.shifted import Shifted
-from pylinear.matrix.sparse import transposed
+from pylinear.matrix.transpose import transposed
 from pylinear.objectives.objective import Objective, Point
 from pylinear.solvers import cholesky
 from pylinear.solvers.hessians import Hessians

@@ -5,17 +5,15 @@ side of the origin have almost every αᵢ at a bound, and a few Frank-Wolfe ste
 Otherwise Newton's method goes on from there, with −ρ as a free bias.
 """
 
-import warnings
-
 import numpy as np
 
 from pylinear import parallel
 from pylinear.arrays import Array
-from pylinear.errors import PylinearError, PylinearWarning
+from pylinear.errors import PylinearError, warn
 from pylinear.matrix import Matrix
 from pylinear.objectives.losses import Losses
 from pylinear.objectives.objective import OVERFLOW, Objective, Penalty
-from pylinear.objectives.shards import NO_ROWS, Examples, Shards
+from pylinear.objectives.shards import EMPTY_FOLD, Examples, Shards
 from pylinear.places import Local
 from pylinear.solvers import newton
 from pylinear.solvers.stopping import Goal, Solution
@@ -29,7 +27,7 @@ def minimize(shards: Shards, losses: Losses, nu: float, tolerance: float) -> Sol
     if not np.isfinite(nu * total * squares):
         raise PylinearError(OVERFLOW)
     if not total:
-        raise PylinearError(NO_ROWS)
+        raise PylinearError(EMPTY_FOLD)
     mass, mean_square = nu * total, squares / total
     # Around the origin the optimum is 0, so no gap is small relative to it.
     goal = Goal(tolerance, np.zeros(1), negligible=1e-3 * tolerance * nu * mean_square)
@@ -45,11 +43,10 @@ def minimize(shards: Shards, losses: Losses, nu: float, tolerance: float) -> Sol
             point = objective.at(solution.weights, Local.of(alpha[:, None]))
             solution = _with_best_rho(newton.minimize(point, goal), X, examples.row_weights, mass)
     if abs(solution.value[0]) <= goal.negligible:
-        message = (
+        warn(
             "the rows surround the origin, so the one-class model is w = 0 and its predictions "
             "mean nothing; use a mapping such as --orf, or features that are not centred"
         )
-        warnings.warn(PylinearWarning(message), stacklevel=1)
     return solution
 
 

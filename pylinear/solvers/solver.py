@@ -9,6 +9,7 @@ from pylinear import memory, progress
 from pylinear.arrays import Array
 from pylinear.errors import PylinearError
 from pylinear.matrix import Matrix, Sparse
+from pylinear.matrix.transpose import columns_of
 from pylinear.objectives.losses import Losses, Separable
 from pylinear.objectives.objective import OVERFLOW, Objective, Penalty, unstacked
 from pylinear.objectives.shards import Examples, Shards
@@ -43,10 +44,8 @@ class Solver:
             return one_class.minimize(self.shards, losses, nu, settings.tolerance)
         objective = self._objective(losses)
         method, one_by_one = self._method(objective)
-        solution, everything = (
-            Solution.blank(objective.n_weights, len(losses)),
-            np.arange(len(losses)),
-        )
+        solution = Solution.blank(objective.n_weights, len(losses))
+        everything = np.arange(len(losses))
 
         def solve_batch(targets: Array) -> None:
             part = objective.take(targets)
@@ -87,9 +86,7 @@ class Solver:
         self, n_targets: int, objective: Objective, goal: Goal, start: Array | None
     ) -> Solution:
         weights = starts.rough_weights(objective) if start is None else start
-        if (
-            len(objective.losses) < n_targets
-        ):  # one preconditioner for each batch is too many to keep
+        if len(objective.losses) < n_targets:  # a preconditioner for each batch is too much to keep
             return newton.minimize(objective.at(weights), goal)
         if self._preconditioner is None or len(self._preconditioner.slots) != n_targets:
             self._preconditioner = Preconditioner(objective)
@@ -115,11 +112,11 @@ class Solver:
 
         size, columns = objective.n_weights, self._lasso_columns
         penalties = 1.0 * (np.arange(size) < size - self.settings.free_bias)
-        model = (
-            lasso.ByColumns(*columns, penalties)
-            if columns
-            else lasso.ByHessian(objective, penalties)
-        )
+        model: proximal_newton.Model
+        if columns:
+            model = lasso.ByColumns(*columns, penalties)
+        else:
+            model = lasso.ByHessian(objective, penalties)
         weights = starts.zeros(objective) if start is None else start
         return proximal_newton.minimize(objective.at(weights), penalties, goal, model)
 
@@ -133,17 +130,17 @@ class Solver:
             self._unit_values[key] = objective.value_at_zero() / losses.costs
         return np.asarray(self._unit_values[key] * losses.costs)
 
-    def _rows(self) -> dual_ascent.Rows:
+    def _rows(self) -> dual_ascent.TrainingRows:
         in_memory = self.shards.in_memory()
         assert in_memory
         assert self._squares.whole is not None
-        return dual_ascent.Rows(*in_memory, self._squares.whole, self.settings.seed)
+        return dual_ascent.TrainingRows(*in_memory, self._squares.whole, self.settings.seed)
 
     @cached_property
     def _lasso_columns(self) -> tuple[Sparse, Array] | None:
         X = self.shards.X.whole
         assert X is not None, "an L1 problem is refused unless its rows fit in memory"
-        return None if choice.lasso_uses_hessian(self.shards) else X.transposed()
+        return None if choice.lasso_uses_hessian(self.shards) else columns_of(X)
 
     @cached_property
     def _squares(self) -> Spread[Array]:

@@ -1,14 +1,13 @@
 """The classes of a data set: their order and their weights."""
 
-import warnings
 from typing import NamedTuple
 
 import numpy as np
 
 from pylinear import memory
 from pylinear.arrays import Array
-from pylinear.errors import PylinearError, PylinearWarning
-from pylinear.objectives.shards import NO_ROWS, Examples
+from pylinear.errors import PylinearError, warn
+from pylinear.objectives.shards import EMPTY_FOLD, Examples
 from pylinear.problems import Task
 from pylinear.settings import Settings
 from pylinear.workflow.dataset import Dataset
@@ -28,7 +27,7 @@ def find_classes(data: Dataset, settings: Settings) -> Classes:
     shares = map(np.concatenate, zip(*data.examples.sum(_census), strict=True))
     labels, firsts, sizes = _tabulate(*shares)
     if not len(labels):
-        raise PylinearError(NO_ROWS)
+        raise PylinearError(EMPTY_FOLD)
     if len(labels) > MAX_CLASSES:
         raise PylinearError(
             f"there are {len(labels)} classes, whose scores would need "
@@ -39,11 +38,11 @@ def find_classes(data: Dataset, settings: Settings) -> Classes:
     labels, sizes = labels[order].astype(np.int64), sizes[order]
     if len(labels) == 1:
         whole = "a fold's training data" if data.examples.sum(_is_fold) else "training data"
-        _warn(f"{whole} has only one class, so its model always predicts {labels[0]}")
+        warn(f"{whole} has only one class, so its model always predicts {labels[0]}")
     weights = sizes.mean() / sizes if settings.balanced else np.ones(len(labels))
     for label, weight in settings.class_weights:
         if label not in labels:
-            _warn(f"class label {label} specified in weight is not found")
+            warn(f"class label {label} specified in weight is not found")
         weights[labels == label] *= weight
     return Classes(labels, weights)
 
@@ -66,7 +65,3 @@ def _tabulate(y: Array, ranks: Array, weights: Array) -> tuple[Array, Array, Arr
     firsts = np.full(len(labels), np.iinfo(np.int64).max)
     np.minimum.at(firsts, classes, ranks.astype(np.int64, copy=False))
     return labels, firsts, np.bincount(classes, weights, len(labels))
-
-
-def _warn(message: str) -> None:
-    warnings.warn(PylinearWarning(message), stacklevel=1)

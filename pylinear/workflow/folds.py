@@ -1,16 +1,21 @@
 """Dividing rows into folds. A fold is a set of row weights, so all folds share the features."""
 
-import warnings
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from pylinear import progress
 from pylinear._loops.folds import shuffle
 from pylinear.arrays import Array
-from pylinear.errors import PylinearError, PylinearWarning
+from pylinear.errors import PylinearError, warn
+from pylinear.matrix import Matrix
 from pylinear.objectives.shards import Examples
 from pylinear.places import Spread
 from pylinear.workflow.dataset import Dataset
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 class Folds(NamedTuple):
@@ -28,6 +33,10 @@ class Folds(NamedTuple):
         span, examples = self.bounds[fold : fold + 2], self.data.examples
         training = self.data._replace(examples=examples.derive(_without, *span))
         return training, examples.derive(_only, *span)
+
+    def each(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """Side by side, unless shards take turns in memory: those fill threads and budget."""
+        return (progress.in_turn if self.data.X.whole is None else progress.each)(function, items)
 
 
 def plain_folds(data: Dataset, n_folds: int) -> Folds:
@@ -49,15 +58,20 @@ def stratified_folds(data: Dataset, n_folds: int, seed: int) -> Folds:
     return _folds(data, order, np.cumsum([0, *map(len, hands)]).tolist())
 
 
+def held_out_scores(X: Matrix, held_out: Examples, W: Array) -> tuple[Array, Array]:
+    """The labels and scores of a shard's held-out rows."""
+    rows = np.flatnonzero(held_out.row_weights)
+    return held_out.y[rows], X.take(rows).dot(W)
+
+
 def _at_most_one_per_row(n_folds: int, n_rows: int) -> int:
     if n_rows < 2:
         raise PylinearError("cross validation needs at least 2 rows")
     if n_folds > n_rows:
-        message = (
+        warn(
             "# folds > # data. Will use # folds = # data instead "
             "(i.e., leave-one-out cross validation)"
         )
-        warnings.warn(PylinearWarning(message), stacklevel=1)
     return min(n_folds, n_rows)
 
 
@@ -82,6 +96,5 @@ def _only(examples: Examples, first: int, stop: int) -> Examples:
 
 
 def _without(examples: Examples, first: int, stop: int) -> Examples:
-    return examples._replace(
-        weights=examples.row_weights * ~_only(examples, first, stop).row_weights
-    )
+    held_out = _only(examples, first, stop).row_weights
+    return examples._replace(weights=examples.row_weights * ~held_out)

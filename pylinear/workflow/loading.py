@@ -13,24 +13,26 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from pylinear import memory, parallel, progress
+from pylinear import memory, parallel
 from pylinear.arrays import Array
 from pylinear.errors import PylinearError
-from pylinear.formats.libsvm import Labels, Table, read_tables
+from pylinear.formats.libsvm import NO_ROWS, Labels, Table, read_tables
 from pylinear.matrix import Sparse, Stored
+from pylinear.model import NO_INDICES
 from pylinear.objectives.shards import Examples
 from pylinear.places import Local
 from pylinear.places.base import OneEach
 from pylinear.problems import Task
 from pylinear.settings import Settings
-from pylinear.workflow.dataset import (
+from pylinear.workflow.budget import (
     ENTRY_BYTES,
     STORE_SHARE,
     WHOLE_SHARE,
-    Dataset,
     block_bytes,
+    budget_of,
+    require_streaming,
 )
-from pylinear.workflow.preparation import cannot_stream
+from pylinear.workflow.dataset import Dataset
 
 if TYPE_CHECKING:
     from pylinear.places.cluster import Cluster
@@ -48,21 +50,22 @@ class Extent(NamedTuple):
     index_range: tuple[int, int]
 
     def __add__(self, other: Extent) -> Extent:  # type: ignore[override]
-        ends = [end for e in (self, other) if e.index_range != (1, 0) for end in e.index_range]
+        ends = [end for e in (self, other) if e.index_range != NO_INDICES for end in e.index_range]
         ids = np.concatenate([self.feature_ids, other.feature_ids])
         ids.sort(kind="stable")  # which merges two runs in one pass
         return Extent(
             self.n_rows + other.n_rows,
             self.n_entries + other.n_entries,
             ids[np.diff(ids, prepend=-1) > 0],
-            (min(ends, default=1), max(ends, default=0)),
+            (min(ends), max(ends)) if ends else NO_INDICES,
         )
 
 
 def load(path: str, settings: Settings) -> Dataset:
-    budget = settings.memory or memory.available()
-    if settings.problem.l1:
-        _refuse_if_too_long(path, settings, budget)
+    budget = budget_of(settings)
+    # Text is seldom over twice its parsed size, so a refusal need not wait for the reading.
+    if os.path.isfile(path) and os.path.getsize(path) > 2 * budget:
+        require_streaming(settings, f"do not fit in {memory.describe(budget)}")
     tables, extent = read_part(path, None, settings, budget)
     return Dataset(_aligned(tables, extent.feature_ids), _examples(tables, 0), *extent, budget)
 
@@ -73,7 +76,7 @@ def load_onto(cluster: Cluster, path: str, settings: Settings) -> Dataset:
     parts, extents = cluster.read(path, read_part, settings, budget)
     extent: Extent = sum(extents[1:], extents[0])
     if not extent.n_rows:
-        raise PylinearError(f"{path} has no rows: it is empty, or holds only comments")
+        raise PylinearError(NO_ROWS.format(path))
     starts = np.cumsum([0, *(part.n_rows for part in extents[:-1])]).tolist()
     examples = parts.regroup(_examples, OneEach(starts))
     return Dataset(parts.regroup(_aligned, extent.feature_ids), examples, *extent, budget)
@@ -82,22 +85,15 @@ def load_onto(cluster: Cluster, path: str, settings: Settings) -> Dataset:
 def read_part(
     path: str, span: tuple[int, int] | None, settings: Settings, budget: float
 ) -> tuple[Local[Table], Extent]:
-    classes = settings.problem.task is Task.CLASSIFICATION
+    labels = Labels.WHOLE if settings.problem.task is Task.CLASSIFICATION else Labels.REAL
     most = block_bytes(budget, parallel.thread_count()) / ENTRY_BYTES
-    tables = read_tables(
-        path,
-        Labels.WHOLE if classes else Labels.REAL,
-        most,
-        span,
-        first_entries=WHOLE_SHARE * budget / READING_BYTES,
-        progress=progress.reach,
-    )
+    whole = WHOLE_SHARE * budget / READING_BYTES
+    tables = read_tables(path, labels, most, span, first_entries=whole)
     head = [table for table in (next(tables, None), next(tables, None)) if table]
     if len(head) < 2:
         table = head[0] if head else _no_rows()
         return Local.of(table), _extent(table)
-    if settings.problem.l1:
-        raise PylinearError(cannot_stream(settings, f"do not fit in {memory.describe(budget)}"))
+    require_streaming(settings, f"do not fit in {memory.describe(budget)}")
 
     from pylinear.places.store import Store
 
@@ -109,15 +105,9 @@ def read_part(
     return Local(pieces, store), extent
 
 
-def _refuse_if_too_long(path: str, settings: Settings, budget: float) -> None:
-    """Spare the reading of a file that cannot fit: text is seldom over twice its parsed size."""
-    if os.path.isfile(path) and os.path.getsize(path) > 2 * budget:
-        raise PylinearError(cannot_stream(settings, f"do not fit in {memory.describe(budget)}"))
-
-
 def _no_rows() -> Table:
     X = Sparse(np.zeros(0), np.zeros(0, np.int32), np.zeros(1, np.int64), 0)
-    return Table(X, np.zeros(0), np.zeros(0, np.int64), (1, 0))
+    return Table(X, np.zeros(0), np.zeros(0, np.int64), NO_INDICES)
 
 
 def _extent(table: Table) -> Extent:

@@ -4,18 +4,30 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
+from enum import Flag, auto
 from operator import add
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from pylinear import parallel
 from pylinear.arrays import Array
-from pylinear.model import Model
 from pylinear.problems import Task
+from pylinear.rule import Rule
 
 LEAST_PROBABILITY = float(np.finfo(float).eps)  # as in scikit-learn's log loss
-NO_PAIRS: Counter[tuple[float, float]] = Counter()
+NO_COUNTS: Counter[Any] = Counter()
+
+
+class Detail(Flag):
+    """The fields of a tally that take extra work."""
+
+    NONE = 0
+    MOMENTS = auto()
+    PAIRS = auto()
+    SCORED = auto()
+    LOG_LOSS = auto()
 
 
 class Moments(NamedTuple):
@@ -37,6 +49,12 @@ class Scored(NamedTuple):
     labels: Array
     scores: Array  # a column for each of `labels`
 
+    @classmethod
+    def of(cls, rule: Rule, y: Array, scores: Array) -> Scored:
+        if rule.problem.task is Task.ONE_CLASS:
+            return cls(y, rule.outcomes, scores * [1, -1])
+        return cls(y, rule.outcomes, rule.class_scores(scores))
+
 
 class Tally(NamedTuple):
     """Fields that neither the task nor the `details` asked for stay empty."""
@@ -47,7 +65,8 @@ class Tally(NamedTuple):
     absolute_error: float = 0.0
     log_loss: float = 0.0
     moments: Moments = Moments(0, np.zeros(2), np.zeros((2, 2)))
-    pairs: Counter[tuple[float, float]] = NO_PAIRS  # of true and predicted labels
+    pairs: Counter[tuple[float, float]] = NO_COUNTS  # of true and predicted labels
+    outcomes: Counter[float] = NO_COUNTS  # with `pairs`: the labels that could be predicted
     scored: tuple[Scored, ...] = ()
 
     def __add__(self, other: Tally) -> Tally:  # type: ignore[override]
@@ -58,33 +77,34 @@ class Tally(NamedTuple):
         return sorted({label for pair in self.pairs for label in pair})
 
 
-def tally(model: Model, y: Array, scores: Array, details: frozenset[str] = frozenset()) -> Tally:
-    """`details` may name "moments", "pairs", "scored" and "log_loss"."""
-    predicted = model.decide(scores)
+def tally(rule: Rule, y: Array, scores: Array, details: Detail) -> Tally:
     if not len(y):
         return Tally()
-    if model.problem.task is Task.REGRESSION:
-        with np.errstate(over="ignore", invalid="ignore"):
-            errors = np.abs(predicted - y)
-            counted = Tally(len(y), 0, float(errors @ errors), float(errors.sum()))
-            return (
-                counted._replace(moments=_moments(y, predicted))
-                if "moments" in details
-                else counted
-            )
+    predicted = rule.decide(scores)
+    if rule.problem.task is Task.REGRESSION:
+        return _tally_errors(y, predicted, details)
     counted = Tally(len(y), int(np.count_nonzero(predicted == y)))
-    if "pairs" in details:
+    if Detail.PAIRS in details:
         pairs, counts = np.unique(y + 1j * predicted, return_counts=True)
         keys = zip(pairs.real.tolist(), pairs.imag.tolist(), strict=True)
-        counted = counted._replace(pairs=Counter(dict(zip(keys, counts.tolist(), strict=True))))
-    if "scored" in details:
-        labels, columns = model.labels, model.class_scores(scores)
-        if model.problem.task is Task.ONE_CLASS:
-            labels, columns = np.array([1, -1]), scores * [1, -1]
-        counted = counted._replace(scored=(Scored(y, labels, columns),))
-    if "log_loss" in details:
-        chances = (model.probabilities(scores) * (y[:, None] == model.labels)).sum(axis=1)
+        counted = counted._replace(
+            pairs=Counter(dict(zip(keys, counts.tolist(), strict=True))),
+            outcomes=Counter(rule.outcomes.tolist()),
+        )
+    if Detail.SCORED in details:
+        counted = counted._replace(scored=(Scored.of(rule, y, scores),))
+    if Detail.LOG_LOSS in details:
+        chances = (rule.probabilities(scores) * (y[:, None] == rule.labels)).sum(axis=1)
         counted = counted._replace(log_loss=-np.log(np.maximum(chances, LEAST_PROBABILITY)).sum())
+    return counted
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _tally_errors(y: Array, predicted: Array, details: Detail) -> Tally:
+    errors = np.abs(predicted - y)
+    counted = Tally(len(y), 0, float(errors @ errors), float(errors.sum()))
+    if Detail.MOMENTS in details:
+        return counted._replace(moments=_moments(y, predicted))
     return counted
 
 
@@ -102,6 +122,10 @@ def accuracy(counted: Tally) -> float:
 
 def mean_squared_error(counted: Tally) -> float:
     return _ratio(counted.squared_error, counted.n)
+
+
+def mean_absolute_error(counted: Tally) -> float:
+    return _ratio(counted.absolute_error, counted.n)
 
 
 def squared_correlation(counted: Tally) -> float:
@@ -134,37 +158,37 @@ def class_reports(counted: Tally) -> list[ClassReport]:
 
 
 def balanced_accuracy(counted: Tally) -> float:
-    recalls = [report.recall for report in class_reports(counted) if report.support]
-    return _ratio(sum(recalls), len(recalls)) * 100
+    return mean([report.recall for report in class_reports(counted) if report.support]) * 100
 
 
 def f1(counted: Tally) -> float:
-    """Of the greater label if there are two, and otherwise the mean over classes."""
-    scores = [report.f1 for report in class_reports(counted)]
-    return scores[1] if len(scores) == 2 else _ratio(sum(scores), len(scores))
+    """Of the greater label if the task has two, and otherwise the mean over the classes seen."""
+    scores = {report.label: report.f1 for report in class_reports(counted)}
+    labels = {*scores, *counted.outcomes}
+    return scores.get(max(labels), math.nan) if len(labels) == 2 else mean(scores.values())
 
 
-def class_scores(counted: Tally, label: float) -> tuple[Array, Array]:
+def against_the_rest(parts: Sequence[Scored], label: float) -> tuple[Array, Array]:
     """Whether each row has this label, and its score for it: −∞ from a model that lacks it."""
-    members = np.concatenate([part.y == label for part in counted.scored])
-    scores = [
-        part.scores[:, part.labels == label].max(1, initial=-np.inf) for part in counted.scored
-    ]
-    return members, np.concatenate(scores)
+    scores = [part.scores[:, part.labels == label].max(1, initial=-np.inf) for part in parts]
+    return np.concatenate([part.y == label for part in parts]), np.concatenate(scores)
 
 
-def class_auc(counted: Tally, label: float) -> float:
-    """The chance that a row of this class outscores another row, with ties counting half."""
-    members, scores = class_scores(counted, label)
-    ours, others = np.sort(scores[members]), np.sort(scores[~members])
-    wins = sum(int(np.searchsorted(others, ours, side).sum()) for side in ("left", "right"))
-    return _ratio(wins / 2, len(ours) * len(others))
+def class_aucs(counted: Tally) -> dict[float, float]:
+    """For each true class, the chance that a row of it outscores another; a tie counts half."""
+
+    def area(label: float) -> float:
+        members, scores = against_the_rest(counted.scored, label)
+        ours, others = np.sort(scores[members]), np.sort(scores[~members])
+        wins = sum(int(np.searchsorted(others, ours, side).sum()) for side in ("left", "right"))
+        return _ratio(wins / 2, len(ours) * len(others))
+
+    labels = sorted({label for part in counted.scored for label in np.unique(part.y).tolist()})
+    return dict(zip(labels, parallel.each(area, labels), strict=True))
 
 
-def auc(counted: Tally) -> float:
-    """The mean over the true classes, each against the rest."""
-    labels = {label for part in counted.scored for label in np.unique(part.y).tolist()}
-    return _ratio(sum(class_auc(counted, label) for label in sorted(labels)), len(labels))
+def mean(values: Collection[float]) -> float:
+    return _ratio(sum(values), len(values))
 
 
 def _ratio(numerator: float, denominator: float) -> float:
@@ -174,7 +198,7 @@ def _ratio(numerator: float, denominator: float) -> float:
 class Metric(NamedTuple):
     title: str
     measure: Callable[[Tally], float]
-    details: frozenset[str] = frozenset()
+    details: Detail = Detail.NONE
     unit: str = ""
     is_loss: bool = False
     regression: bool = False
@@ -182,17 +206,10 @@ class Metric(NamedTuple):
 
 METRICS = {
     "accuracy": Metric("Accuracy", accuracy, unit="%"),
-    "balanced-accuracy": Metric("Balanced accuracy", balanced_accuracy, frozenset({"pairs"}), "%"),
-    "f1": Metric("F1", f1, frozenset({"pairs"})),
-    "auc": Metric("AUC", auc, frozenset({"scored"})),
-    "logloss": Metric(
-        "Log loss", lambda t: _ratio(t.log_loss, t.n), frozenset({"log_loss"}), is_loss=True
-    ),
+    "balanced-accuracy": Metric("Balanced accuracy", balanced_accuracy, Detail.PAIRS, "%"),
+    "f1": Metric("F1", f1, Detail.PAIRS),
+    "auc": Metric("AUC", lambda t: mean(class_aucs(t).values()), Detail.SCORED),
+    "logloss": Metric("Log loss", lambda t: _ratio(t.log_loss, t.n), Detail.LOG_LOSS, is_loss=True),
     "mse": Metric("Mean squared error", mean_squared_error, is_loss=True, regression=True),
-    "mae": Metric(
-        "Mean absolute error",
-        lambda t: _ratio(t.absolute_error, t.n),
-        is_loss=True,
-        regression=True,
-    ),
+    "mae": Metric("Mean absolute error", mean_absolute_error, is_loss=True, regression=True),
 }

@@ -6,16 +6,15 @@ from typing import TypeVar
 
 import numpy as np
 
-from pylinear import progress
 from pylinear.arrays import Array
-from pylinear.errors import PylinearError
-from pylinear.formats.libsvm import map_rows
+from pylinear.errors import BareError, PylinearError
+from pylinear.formats.libsvm import NO_ROWS, map_rows
 from pylinear.formats.numbers import format_rows
 from pylinear.formats.output import Writable
 from pylinear.matrix import Stored
 from pylinear.model import Model
 from pylinear.problems import Task
-from pylinear.workflow.metrics import Tally, tally
+from pylinear.workflow.metrics import Detail, Tally, tally
 
 Result = TypeVar("Result")
 
@@ -31,9 +30,9 @@ class Columns(Enum):
 
 
 def require_probabilities(model: Model) -> None:
-    if not model.has_probabilities:
+    if not model.rule.has_probabilities:
         remedy = "; train with -s 0 or --calibrate" if len(model.labels) else ""
-        raise PylinearError(f"probability output is only supported for logistic regression{remedy}")
+        raise BareError(f"probability output is only supported for logistic regression{remedy}")
 
 
 def finite_scores(model: Model, X: Stored) -> Array:
@@ -48,10 +47,9 @@ def predict_file(
     model: Model,
     path: str,
     output: Writable | None,
-    columns: Columns = Columns.NONE,
-    *,
-    zero_based: bool = False,
-    details: frozenset[str] = frozenset(),
+    columns: Columns,
+    details: Detail,
+    zero_based: bool,
 ) -> tuple[int, Tally]:
     """Write a line for each row. Returns the number of rows, and a tally of those with labels."""
 
@@ -63,7 +61,7 @@ def predict_file(
             if output:
                 lines.append(_lines(model, scores, columns))
             if y is not None:
-                counted += tally(model, y[start : start + size], scores, details)
+                counted += tally(model.rule, y[start : start + size], scores, details)
         return n_rows, lines, counted
 
     if output and columns is not Columns.NONE:
@@ -90,7 +88,7 @@ def sample_rows(model: Model, path: str, size: int, zero_based: bool) -> tuple[S
         rows = (X.compressed() if rows is None else rows + X.compressed()).take(kept)
         labels, draws = labels[kept], draws[kept]
     if rows is None:
-        raise PylinearError(f"{path} has no rows")
+        raise PylinearError(NO_ROWS.format(path))
     return rows, labels
 
 
@@ -98,15 +96,15 @@ def _map(
     model: Model, path: str, function: Callable[[Stored, Array | None], Result], zero_based: bool
 ) -> Iterator[Result]:
     refuse_index_zero = model.index_range[0] != 0 and not zero_based
-    return map_rows(path, model.feature_ids, function, refuse_index_zero, progress.reach)
+    return map_rows(path, model.feature_ids, function, refuse_index_zero)
 
 
 def _lines(model: Model, scores: Array, columns: Columns) -> bytes:
     if model.problem.task is Task.REGRESSION:
         return format_rows(scores, 17)
-    labels = model.decide(scores)
+    labels = model.rule.decide(scores)
     if columns is Columns.PROBABILITIES:
-        return format_rows(model.probabilities(scores), 6, labels=labels)
+        return format_rows(model.rule.probabilities(scores), 6, labels=labels)
     if columns is Columns.SCORES:
-        return format_rows(model.class_scores(scores), 17, labels=labels)
+        return format_rows(model.rule.class_scores(scores), 17, labels=labels)
     return format_rows(scores[:, :0], 6, labels=labels)

@@ -6,23 +6,17 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from pylinear import memory, parallel
 from pylinear.arrays import Array
-from pylinear.errors import PylinearError
 from pylinear.matrix import Dense, Matrix, Sparse, Stored
 from pylinear.matrix.computed import Computed
 from pylinear.objectives.shards import Examples
 from pylinear.places import Local, Spread
 from pylinear.settings import Settings
-from pylinear.workflow.dataset import MAX_WHOLE_ROWS, Dataset
+from pylinear.workflow.dataset import Dataset
 
 if TYPE_CHECKING:
     from pylinear.features.mapping import Mapping
     from pylinear.features.scaling import Scaling, Summary
-
-# With 512, tables of a few dozen features come within a point or two of the exact kernel.
-DEFAULT_COMPONENTS = (512, 2048)
-MAX_COMPONENTS = 1 << 20
 
 
 class Features(NamedTuple):
@@ -35,55 +29,19 @@ class Features(NamedTuple):
     mapping: Mapping | None
 
 
-def make_room(data: Dataset, settings: Settings, copies: int = 1) -> Dataset:
-    """Shard the rows so that `copies` sets of features fit beside them, or refuse the job."""
-    row_length = data.n_entries / data.n_rows
-    extra = 8 * row_length if settings.scale else 0
-    if settings.mapping:
-        count = n_components(settings, len(data.feature_ids))
-        row_length = min(count, data.n_rows) if settings.mapping == "nystroem" else 2 * count
-        # Landmarks need their kernel matrix, its factor and the inverse; a shard needs some rows.
-        least = 32 * row_length**2 if settings.mapping == "nystroem" else 1024 * row_length
-        if count > MAX_COMPONENTS or least > data.budget:
-            raise PylinearError(
-                f"--components {count} needs {memory.describe(least)} of memory, or "
-                f"{memory.describe(4 * row_length * data.n_rows)} to hold its features, and "
-                f"{memory.describe(data.budget)} is free; use fewer, at most {MAX_COMPONENTS}"
-            )
-        extra += 4 * row_length
-    if not settings.problem.l1:
-        return data.with_room_for(copies * extra, parallel.thread_count())
-    needed = 12 * data.n_entries + copies * data.n_rows * (extra + 12 * row_length)
-    if data.X.whole is None or needed > data.budget or data.n_rows > MAX_WHOLE_ROWS:
-        raise PylinearError(cannot_stream(settings, f"need {memory.describe(needed)} of memory"))
-    return data
-
-
-def cannot_stream(settings: Settings, reason: str) -> str:
-    other = 2 if settings.solver == 5 else 0
-    return f"-s {settings.solver} cannot stream its rows, which {reason}; -s {other} can"
-
-
-def n_components(settings: Settings, n_inputs: int) -> int:
-    least, most = DEFAULT_COMPONENTS
-    return settings.components or min(max(least, 1 << (n_inputs - 1).bit_length()), most)
-
-
 def prepare(data: Dataset, settings: Settings) -> Features:
     scaling, X = _scaled(data, settings)
     if not settings.mapping:
-        return Features(
-            X.cached() if scaling else X, len(data.feature_ids), data.n_entries, scaling, None
-        )
+        X = X.cached() if scaling else X
+        return Features(X, len(data.feature_ids), data.n_entries, scaling, None)
     mapping = fit_mapping(X, data, settings)
     mapped = X.regroup(_mapped_shards, mapping)
     return Features(mapped, mapping.n_outputs, data.n_rows * mapping.n_outputs, scaling, mapping)
 
 
-def is_fitted_to_rows(settings: Settings) -> bool:
-    """Whether the features depend on which rows are trained on."""
-    automatic = settings.mapping and settings.sigma is None
-    return bool(settings.scale or automatic or settings.mapping == "nystroem")
+def shared_features(data: Dataset, settings: Settings) -> Features | None:
+    """The features of every fold, if they are the same."""
+    return None if settings.fits_features_to_rows else prepare(data, settings)
 
 
 def suggested_sigma(data: Dataset, settings: Settings) -> float:
@@ -94,7 +52,7 @@ def fit_mapping(X: Spread[Matrix], data: Dataset, settings: Settings) -> Mapping
     from pylinear.features import fourier
 
     n_inputs, seed = len(data.feature_ids), settings.seed
-    count = n_components(settings, n_inputs)
+    count = settings.n_components(n_inputs)
     if settings.mapping in ("rff", "orf"):
         fourier.require_room(n_inputs, count)
     sigma = settings.sigma or _automatic_sigma(X, data, seed)
@@ -148,9 +106,8 @@ def _sample(X: Spread[Matrix], data: Dataset, size: int, seed: int) -> Sparse:
     """Rows drawn without replacement, the same however they are sharded."""
     eligible = data.examples.sum(_count_eligible)
     total = sum(count for _, count in eligible)
-    chosen = np.sort(
-        np.random.default_rng([seed, 1]).choice(total, min(size, total), replace=False)
-    )
+    random = np.random.default_rng([seed, 1])
+    chosen = np.sort(random.choice(total, min(size, total), replace=False))
     bounds = np.cumsum([0, *(count for _, count in eligible)])
     picks = {
         start: chosen[(low <= chosen) & (chosen < high)] - low

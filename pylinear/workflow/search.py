@@ -6,7 +6,6 @@ values of p advance side by side, as the targets of one batch.
 
 import math
 from collections.abc import Sequence
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ from pylinear.settings import Settings
 from pylinear.workflow.dataset import Dataset
 from pylinear.workflow.folds import Folds
 from pylinear.workflow.metrics import Metric, Tally
-from pylinear.workflow.preparation import suggested_sigma
+from pylinear.workflow.preparation import shared_features, suggested_sigma
 from pylinear.workflow.space import (
     MAPPED_PATIENCE,
     MAPPED_STEP,
@@ -26,7 +25,7 @@ from pylinear.workflow.space import (
     bands,
     paths_of_C,
 )
-from pylinear.workflow.validation import Fold, Validation, over_folds, shared_features
+from pylinear.workflow.validation import Fold, Validation
 
 MAX_SIGMA_STEPS = 6
 
@@ -128,9 +127,9 @@ class _Lane:
 
 def _trials(folds: Folds, settings: Settings, metric: Metric, space: Space) -> list[Trial]:
     """The trials at one σ."""
-    prepare = partial(Fold, folds, settings=settings, features=shared_features(folds, settings))
+    features = shared_features(folds.data, settings)
     with progress.part(0):
-        problems = over_folds(folds, prepare, range(folds.n_folds))
+        problems = folds.each(lambda n: Fold(folds, n, settings, features), range(folds.n_folds))
     variants = [settings._replace(p=p) for p in bands(folds.data, settings, space)]
     paths = paths_of_C(folds.data, problems[0].trainer.shards.X, variants, space)
     trials: list[Trial] = []
@@ -146,6 +145,6 @@ def _trials(folds: Folds, settings: Settings, metric: Metric, space: Space) -> l
 
 def _advance(lanes: list[_Lane], folds: Folds, problems: list[Fold], metric: Metric) -> None:
     variants, numbers = [lane.next_settings for lane in lanes], [lane.number for lane in lanes]
-    tallies = over_folds(folds, lambda f: f.assess(variants, numbers, metric.details), problems)
+    tallies = folds.each(lambda fold: fold.assess(variants, numbers, metric.details), problems)
     for lane, *parts in zip(lanes, *tallies, strict=True):
         lane.record(parts, any(fold.moved[lane.number] for fold in problems), metric)

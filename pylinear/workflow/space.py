@@ -85,12 +85,13 @@ def paths_of_C(
     if first is not None or settings.mapping:
         firsts = [first or FIRST_MAPPED_C] * len(lanes)
     else:
-        longest = max(X.sum(_longest_row)) or 1.0
+        longest = max(X.sum(_longest_row, data.examples)) or 1.0
         if problem.task is Task.REGRESSION:
             size, losses = data.examples.sum(_label_sums, [lane.p for lane in lanes])
             bounds = [0.01 * loss / (8 * longest * size**2) if loss else limit for loss in losses]
         else:
-            bounds = [1 / (data.n_rows * longest * (1 if problem.loss is Loss.LOGISTIC else 2))]
+            weight = data.examples.sum(_total_weight)
+            bounds = [1 / (weight * longest * (1 if problem.loss is Loss.LOGISTIC else 2))]
         if not all(bound > 0 for bound in bounds):
             raise PylinearError(OVERFLOW)
         firsts = [2.0 ** math.floor(math.log2(min(bound, limit))) for bound in bounds]
@@ -104,13 +105,19 @@ def paths_of_C(
 
 
 def _largest_label(examples: Examples) -> list[float]:
-    return [float(np.abs(examples.y).max(initial=0))]
+    return [float(np.abs(examples.y).max(initial=0, where=examples.row_weights > 0))]
 
 
-def _longest_row(X: Matrix) -> list[float]:
-    return [float(X.row_squares().max(initial=0))]
+def _longest_row(X: Matrix, examples: Examples) -> list[float]:
+    return [float(X.row_squares().max(initial=0, where=examples.row_weights > 0))]
+
+
+def _total_weight(examples: Examples) -> float:
+    return float(examples.row_weights.sum())
 
 
 def _label_sums(examples: Examples, bands: list[float]) -> tuple[float, Array]:
-    sizes = np.abs(examples.y)
-    return sizes.sum(), np.array([np.square(np.maximum(sizes - p, 0)).sum() for p in bands])
+    weights = examples.row_weights
+    sizes = np.where(weights > 0, np.abs(examples.y), 0)
+    losses = [weights @ np.maximum(sizes - p, 0) ** 2 for p in bands]
+    return float(weights @ sizes), np.array(losses)

@@ -17,6 +17,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from plain_reader import non_zeros, plain_rows, rows_of
 
+from pylinear import progress
 from pylinear.errors import PylinearError
 from pylinear.formats import chunks
 from pylinear.formats.libsvm import Labels, map_rows, read_row_weights, read_table, read_tables
@@ -267,10 +268,11 @@ def test_index_zero_can_be_refused(save):
 def test_archives(save, suffix, module):
     text = "".join(f"{i} {i}:{i}.5\n" for i in range(3000))
     archive, fractions = module.compress(text.encode()), []
-    with patch.object(chunks, "CHUNK_BYTES", 1000):
-        table = read_table(save(archive, f"a{suffix}"), Labels.WHOLE, fractions.append)
+    with patch.object(chunks, "CHUNK_BYTES", 1000), progress.reported_to(fractions.append):
+        table = read_table(save(archive, f"a{suffix}"), Labels.WHOLE)
     assert rows_of(*table) == plain_rows(text)
-    assert fractions[-1] == 1
+    assert sum(fractions) == pytest.approx(1)
+    assert len(fractions) > 2
     assert f"a{suffix}: the archive is cut off" in refusal(save(archive[:-40], f"a{suffix}"))
     assert f"a{suffix}: the archive is damaged" in refusal(save(text, f"a{suffix}"))
 

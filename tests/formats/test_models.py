@@ -69,7 +69,7 @@ def test_npz_round_trip(load, n_rows):
 
 
 def test_a_mapping_and_its_scaling_travel_with_the_model(load):
-    mapping, scaling = Hadamard.draw(1.5, 9, 3, 4), Scaling(np.arange(1.0, 4), np.ones(3))
+    mapping, scaling = Hadamard.draw(1.5, 9, 3, 4), Scaling(np.arange(1.0, 4), np.zeros(3))
     model = example(weights=np.arange(24.0).reshape(8, 3), mapping=mapping, scaling=scaling)
     loaded = load(to_bytes(model))
     X = Dense(np.random.default_rng(0).normal(size=(5, 3)))
@@ -77,6 +77,8 @@ def test_a_mapping_and_its_scaling_travel_with_the_model(load):
     assert (loaded.mapping.name, loaded.mapping.sigma, loaded.mapping.seed) == ("sorf", 1.5, 9)
     with pytest.raises(PylinearError, match="'count' is missing"):
         load(resaved({"mapping": "sorf", "sigma": 1}))
+    with pytest.raises(PylinearError, match="'scaling_shift' is not 0"):
+        load(to_bytes(model._replace(scaling=scaling._replace(shift=np.ones(3)))))
 
 
 def test_numpy_reads_the_archive():

@@ -1,0 +1,50 @@
+"""From scores to predictions and probabilities."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pylinear.arrays import Array
+from pylinear.problems import Loss, Problem, Task
+
+
+class Rule(NamedTuple):
+    """The part of a model that follows its weights. Scores are (n_samples, targets)."""
+
+    problem: Problem
+    labels: Array  # int64, in LIBLINEAR's order; empty for regression and one-class
+    calibration: Array | None = None  # (2, targets): slope and intercept of each target's sigmoid
+
+    @property
+    def outcomes(self) -> Array:
+        """The labels that it can predict."""
+        return np.array([1, -1]) if self.problem.task is Task.ONE_CLASS else self.labels
+
+    @property
+    def has_probabilities(self) -> bool:
+        return self.calibration is not None or self.problem.loss is Loss.LOGISTIC
+
+    def class_scores(self, scores: Array) -> Array:
+        """One column per label: with two classes, the second score is minus the first."""
+        if len(self.labels) == 2:
+            return np.column_stack([scores[:, 0], 0 - scores[:, 0]])
+        return scores
+
+    def decide(self, scores: Array) -> Array:
+        """Predictions: a score of exactly 0 gives the second label, and a tie the earliest."""
+        if self.problem.task is Task.REGRESSION:
+            return scores[:, 0]
+        if self.problem.task is Task.ONE_CLASS:
+            return np.where(scores[:, 0] > 0, 1, -1)
+        if len(self.labels) == 2:
+            return np.asarray(np.where(scores[:, 0] > 0, self.labels[0], self.labels[1]))
+        return np.asarray(self.labels[scores.argmax(axis=1)])
+
+    def probabilities(self, scores: Array) -> Array:
+        """Each class's sigmoid, normalised to sum to 1; in logarithms, so no score is too large."""
+        if self.calibration is not None:
+            scores = scores * self.calibration[0] + self.calibration[1]
+        logits = self.class_scores(scores)
+        logarithms = np.minimum(logits, 0) - np.log1p(np.exp(-np.abs(logits)))
+        shares = np.exp(logarithms - logarithms.max(axis=1, keepdims=True))
+        return np.asarray(shares / shares.sum(axis=1, keepdims=True))
