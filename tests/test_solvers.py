@@ -10,6 +10,7 @@ from liblinear import liblinearutil
 from numpy.testing import assert_allclose
 from reference import ALL_SOLVERS, make_data, objective, objective_of, optimum
 from scipy import sparse
+from scipy.special import expit
 from sklearn.svm import SVC, OneClassSVM
 
 import pylinear
@@ -112,6 +113,30 @@ def test_l1_gives_exact_zeros(solver, d):
     weights = pylinear.train(X, y, solver=solver, C=0.1).weights
     assert 0 < np.count_nonzero(weights) < 0.9 * d
     assert np.abs(weights[weights != 0]).min() > 1e-8
+
+
+def word_counts(seed):
+    random = np.random.default_rng(seed)
+    is_used = random.random((60, 900)) < 3 / np.arange(3, 903) ** 0.8
+    return is_used * np.ceil(random.pareto(1, is_used.shape)), random.integers(2, size=60)
+
+
+@given(st.sampled_from([5, 6]), st.sampled_from([1, 30, 1000]), st.integers(0, 999))
+def test_wide_l1_meets_the_conditions_of_optimality_at_any_c(solver, C, seed):
+    X, y = word_counts(seed)
+    w = pylinear.train(sparse.csr_array(X), y, solver=solver, C=C, eps=1e-9).weights[:, 0]
+    X = X * np.where(y == y[0], 1, -1)[:, None]
+    pull = C * X.T @ (2 * np.maximum(1 - X @ w, 0) if solver == 5 else expit(-X @ w))
+    assert np.abs(pull).max() < 1.01
+    assert pull @ w == pytest.approx(np.abs(w).sum(), rel=1e-2)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_l1_recovers_from_a_start_where_the_loss_is_flat(seed):
+    X, y = word_counts(seed)
+    wrong = pylinear.train(X, y[::-1], solver=5, C=1000)
+    started, plain = (pylinear.train(X, y, solver=6, start=start) for start in (wrong, None))
+    assert started.info["objective"] == pytest.approx(plain.info["objective"], rel=2e-3)
 
 
 def test_a_tiny_c_still_gives_the_right_direction():

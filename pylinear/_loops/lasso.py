@@ -3,21 +3,28 @@
 
 import cython
 from cython.cimports.libc.math import fabs
-from cython.cimports.libc.stdint import int32_t, int64_t, uint64_t
+from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t, uint64_t
 from cython.cimports.pylinear._loops.rows import Row, Rows
 from cython.cimports.pylinear._loops.sweep import shuffle
 
 Index = cython.typedef(cython.Py_ssize_t)
 
 FLAT = cython.declare(cython.const[cython.double], 1e-12)  # the least curvature that is assumed
+# Below 2, a longer step still descends. Measured: it saves sweeps where columns are correlated.
+OVERRELAXATION = cython.declare(cython.const[cython.double], 1.4)
 
 Feature = cython.struct(
     weight=cython.double,
     gradient=cython.double,  # at the start
     penalty=cython.double,
     offset=cython.double,
-    diagonal=cython.double,
+    diagonal=cython.double,  # as a step assumes it
     overlap=cython.double,  # Σ D times the stored entries
+)
+# Side by side and narrow, since a sweep's time goes on fetching them.
+Sample = cython.struct(
+    curvature=cython.float,  # D
+    weighted=cython.float,  # D times the score's change through stored entries
 )
 
 
@@ -48,27 +55,49 @@ def sweep_gram(
     return largest
 
 
+def keep_rows(
+    columns: Rows,
+    features: cython.const[int64_t][::1],
+    is_kept: cython.const[uint8_t][::1],
+    values: cython.double[::1],
+    indices: int32_t[::1],
+    starts: int64_t[::1],
+):
+    """Copy the entries that these features have in kept rows. The outputs need a spare place."""
+    j: Index
+    p: Index
+    size: Index = 0
+    with cython.nogil:
+        for j in range(features.shape[0]):
+            column: Row = columns.row(features[j])
+            for p in range(column.length):
+                values[size], indices[size] = column.doubles[p], column.indices[p]
+                size += is_kept[column.indices[p]]
+            starts[j + 1] = size
+
+
 @cython.final
 @cython.cclass
 class Columns:
     """The Hessian is XᵀDX, where feature j is row j of `columns` plus a constant offset.
 
     `columns` is sparse, with float64 values and int32 indices. `table` has a row of `Feature` for
-    each of `features`, and `weighted` starts as zeros.
+    each of `features`, and `samples` a row of `Sample` for each of X's rows, in multiples of `unit`
+    and with `weighted` 0.
     """
 
     columns: Rows
     features: cython.const[int64_t][::1]
     table: cython.double[:, ::1]
-    curvature: cython.const[cython.double][::1]
-    weighted: cython.double[::1]  # D times each score's change through stored entries
+    samples: cython.float[:, ::1]
+    unit: cython.double
     total_curvature: cython.double
     total_weighted: cython.double
     common_change: cython.double  # of every score, through offsets
 
-    def __init__(self, columns, features, table, curvature, weighted, total_curvature):
+    def __init__(self, columns, features, table, samples, unit, total_curvature):
         self.columns, self.features, self.table = columns, features, table
-        self.curvature, self.weighted, self.total_curvature = curvature, weighted, total_curvature
+        self.samples, self.unit, self.total_curvature = samples, unit, total_curvature
 
     @cython.cfunc
     @cython.inline
@@ -88,44 +117,60 @@ class Columns:
                 overlap: cython.double = 0
                 square: cython.double = 0
                 for p in range(column.length):
-                    weighted: cython.double = column.doubles[p] * self.curvature[column.indices[p]]
+                    weighted: cython.double = column.doubles[p] * self.samples[column.indices[p], 0]
                     overlap += weighted
                     square += weighted * column.doubles[p]
+                overlap, square = self.unit * overlap, self.unit * square
                 square += feature.offset * (2 * overlap + feature.offset * self.total_curvature)
-                feature.diagonal, feature.overlap = max(square, FLAT), overlap
+                feature.diagonal, feature.overlap = max(square / OVERRELAXATION, FLAT), overlap
 
     def sweep(self, order: int32_t[::1], seed: uint64_t):
-        """Returns Σ diagonal·change², which is at most twice the decrease."""
+        """Returns Σ diagonal·change², which is in proportion to the decrease."""
         position: Index
         p: Index
         size: Index = order.shape[0]
         energy: cython.double = 0
-        weighted: cython.p_double = cython.address(self.weighted[0])
-        curvature: cython.p_const_double = cython.address(self.curvature[0])
+        samples = cython.cast(cython.pointer[Sample], cython.address(self.samples[0, 0]))
         with cython.nogil:
             shuffle(cython.address(order[0]), size, 1, seed)
             for position in range(size):
                 self.columns.prefetch_start(self.features[order[min(position + 6, size - 1)]])
                 self.columns.prefetch_entries(self.features[order[min(position + 2, size - 1)]])
-                j: Index = self.features[order[position]]
+                column: Row = self.columns.row(self.features[order[position]])
                 feature = self.feature(order[position])
                 total: cython.double = (
                     self.total_weighted + self.common_change * self.total_curvature
                 )
-                gradient: cython.double = feature.gradient + self.columns.dot(j, weighted)
+                gradient: cython.double = feature.gradient + self.unit * _overlap(column, samples)
                 gradient += self.common_change * feature.overlap + feature.offset * total
                 old: cython.double = feature.weight
                 feature.weight = _minimiser(old, gradient, feature.diagonal, feature.penalty)
                 change: cython.double = feature.weight - old
                 if change != 0:
-                    column: Row = self.columns.row(j)
                     for p in range(column.length):
-                        i: Index = column.indices[p]
-                        weighted[i] += change * column.doubles[p] * curvature[i]
+                        sample: cython.pointer[Sample] = samples + column.indices[p]
+                        rise: cython.double = change * column.doubles[p] * sample.curvature
+                        sample.weighted += cython.cast(cython.float, rise)
                     self.total_weighted += change * feature.overlap
                     self.common_change += change * feature.offset
                     energy += feature.diagonal * change * change
         return energy
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _overlap(column: Row, samples: cython.pointer[Sample]) -> cython.double:
+    sums = cython.declare(cython.double[4], [0, 0, 0, 0])
+    p: Index
+    lane: Index
+    for p in range(0, column.length - 3, 4):
+        for lane in range(4):
+            sums[lane] += column.doubles[p + lane] * samples[column.indices[p + lane]].weighted
+    for p in range(column.length - column.length % 4, column.length):
+        sums[0] += column.doubles[p] * samples[column.indices[p]].weighted
+    return (sums[0] + sums[1]) + (sums[2] + sums[3])
 
 
 @cython.cfunc

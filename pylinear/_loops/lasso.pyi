@@ -10,6 +10,9 @@ def sweep_gram(
     order: Array,
     seed: int,
 ) -> float: ...
+def keep_rows(
+    columns: Rows, features: Array, is_kept: Array, values: Array, indices: Array, starts: Array
+) -> None: ...
 
 class Columns:
     def __init__(
@@ -17,8 +20,8 @@ class Columns:
         columns: Rows,
         features: Array,
         table: Array,
-        curvature: Array,
-        weighted: Array,
+        samples: Array,
+        unit: float,
         total_curvature: float,
     ) -> None: ...
     def measure(self, start: int, stop: int) -> None: ...

@@ -131,12 +131,17 @@ class Point(NamedTuple):
 
 
 class Line:
-    """The objective along `weights + step·direction`, for one pass over the features."""
+    """The objective along `weights + step·direction`.
 
-    def __init__(self, start: Point, direction: Array) -> None:
+    It takes one pass over the features, unless the scores of `direction` are given as `changes`.
+    """
+
+    def __init__(
+        self, start: Point, direction: Array, changes: Spread[Array] | None = None
+    ) -> None:
         self.start, self.direction = start, direction
         shards, losses, penalty = start.objective
-        self._changes, _ = shards.X.keep(_score_changes, losses, direction)
+        self._changes = changes or shards.X.keep(_score_changes, losses, direction)[0]
         self._penalty_slope = penalty.slope(start.weights, direction)
         self._penalty_curvature = penalty.square(direction)
 

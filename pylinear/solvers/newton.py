@@ -16,12 +16,12 @@ from pylinear.objectives.losses import Separable
 from pylinear.objectives.objective import Line, Point, column_dots
 from pylinear.problems import Task
 from pylinear.solvers.batch import Batch
+from pylinear.solvers.line_search import best_steps
 from pylinear.solvers.preconditioner import Preconditioner
 from pylinear.solvers.stopping import ROUNDING, Goal, Solution
 
 MAX_ITERATIONS = 2000
 MAX_CG_ITERATIONS = 1000
-MAX_LINE_TRIALS = 40
 CG_REDUCTION = 0.3  # of the residual, in the preconditioner's norm
 LINE_REDUCTION = 0.05  # of the slope
 # The first step fits every row by least squares, which leaves half of them inside the margin, and
@@ -47,7 +47,7 @@ def minimize(
 def _step(point: Point, direction: Array) -> tuple[Point, Array]:
     """The next point, and the gain that the step promised."""
     line, slope = Line(point, direction), column_dots(point.gradient, direction)
-    steps = _line_search(line, slope)
+    steps = best_steps(line.derivatives, slope, LINE_REDUCTION)
     if _is_hinge_at_zero(point):
         steps *= OVERSHOOT
     return line.at(steps), -0.5 * slope * np.maximum(steps, 1)
@@ -140,21 +140,3 @@ def _newton_direction(point: Point, preconditioner: Preconditioner) -> Array:
             live, size, enough = live[going], size[going], enough[going]
             residual, search = residual[:, going], search[:, going]
     return direction
-
-
-def _line_search(line: Line, start_slope: Array) -> Array:
-    """Steps at which the slope along `line` nearly vanishes: Newton's method within a bracket."""
-    steps, searching = np.ones(len(start_slope)), start_slope < 0
-    low, high = np.zeros(len(steps)), np.full(len(steps), np.inf)
-    for _ in range(MAX_LINE_TRIALS):
-        slope, curvature = line.derivatives(np.where(searching, steps, np.nan))
-        searching &= ~(np.abs(slope) <= LINE_REDUCTION * -start_slope)
-        if not searching.any():
-            return np.where(start_slope < 0, steps, 0)
-        low, high = np.where(slope < 0, steps, low), np.where(slope < 0, high, steps)
-        with np.errstate(all="ignore"):
-            newton = steps - slope / curvature
-            bisected = np.where(low > 0, np.minimum(np.sqrt(low * high), 4 * low), high / 8)
-        trial = np.where((low < newton) & (newton < high), newton, bisected)
-        steps = np.where(searching, trial, steps)
-    return np.where(searching, low, np.where(start_slope < 0, steps, 0))

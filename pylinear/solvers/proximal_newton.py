@@ -1,7 +1,7 @@
 """Proximal Newton's method for ‖w‖₁ plus a smooth loss, on a batch of targets.
 
 After Yuan, Ho and Lin (2012). Each step minimises ‖w‖₁ plus a quadratic model of the loss, over the
-weights that are not zero or are pulled away from it, and then backtracks.
+weights that are not zero or are pulled away from it, and then searches along that line.
 
 Stopping, by whichever bound on the excess is smaller:
 
@@ -19,24 +19,27 @@ import numpy as np
 from pylinear.arrays import Array
 from pylinear.objectives.objective import Line, Point, column_dots
 from pylinear.solvers.batch import Batch
+from pylinear.solvers.line_search import best_steps
 from pylinear.solvers.stopping import ROUNDING, Goal, Solution
 
-MAX_ITERATIONS = 1000
-MAX_BACKTRACKS = 60
-SUFFICIENT_DECREASE = 0.01
+MAX_ITERATIONS = 2000
+LINE_REDUCTION = 0.2  # of the slope; loose, because only a whole step gives exact zeros
 NEARBY = 0.2
 SMALL_STEP = 10  # a step is small if it promised no more than this many allowed gaps
 
-# (point, the batch's numbers for its targets) -> the minimisers of the model
-Model = Callable[[Point, Array], Array]
+# (point, the batch's numbers for its targets) -> the line to the minimisers of the model
+Model = Callable[[Point, Array], Line]
 
 
-def minimize(point: Point, penalties: Array, goal: Goal, model: Model) -> Solution:
-    """`point` holds the loss alone; `penalties` is 1 for each weight but a free bias."""
-    batch = Batch(point, goal, MAX_ITERATIONS)
+def minimize(
+    point: Point, penalties: Array, goal: Goal, model: Model, max_iterations: int = MAX_ITERATIONS
+) -> Solution:
+    """`point` holds the loss alone; `penalties` has each |wⱼ|'s factor, 0 for a free bias."""
+    batch = Batch(point, goal, max_iterations)
     value = _value(point, penalties)
     while live := batch.unfinished(point, value, _gap(point, penalties, value, batch)):
-        point, value, batch.gain = _backtrack(live, penalties, model(live, batch.targets))
+        point, batch.gain = _step(model(live, batch.targets), penalties)
+        value = _value(point, penalties)
     return batch.solution
 
 
@@ -52,7 +55,8 @@ def _gap(point: Point, penalties: Array, value: Array, batch: Batch) -> Array:
         w, gradient, is_free = w[chosen], gradient[chosen], penalties[chosen] == 0
         free = np.abs(gradient[is_free]) @ (1 + np.abs(w[is_free]))
         dual = point.value[column] - gradient[~is_free] @ w[~is_free] - free
-        gaps[column] = value[column] - dual / np.abs(gradient[~is_free]).max(initial=1)
+        pulls = np.abs(gradient[~is_free]) / penalties[chosen[~is_free]]
+        gaps[column] = value[column] - dual / pulls.max(initial=1)
         if w.any() and is_near[column]:
             radii = NEARBY * (np.abs(w) + np.abs(w).sum() / np.count_nonzero(w))
             gaps[column] = min(gaps[column], radii @ violations + free)
@@ -67,18 +71,25 @@ def working_set(w: Array, gradient: Array, penalties: Array) -> tuple[Array, Arr
     return chosen, np.abs(gradient + penalties * np.sign(w)) - penalties * (w == 0)
 
 
-def _backtrack(point: Point, penalties: Array, proposal: Array) -> tuple[Point, Array, Array]:
-    """The next point, its value, and the model's promised gain. A full step gives exact zeros."""
-    direction = proposal - point.weights
-    slope = column_dots(point.gradient, direction)
-    before = penalties @ np.abs(point.weights)
-    slope += penalties @ np.abs(proposal) - before
-    line, value, steps = Line(point, direction), point.value + before, np.ones(len(slope))
-    for _ in range(MAX_BACKTRACKS):
-        trial = line.at(steps)
-        wanted = value * (1 + ROUNDING) + SUFFICIENT_DECREASE * steps * slope
-        too_far = (reached := _value(trial, penalties)) > wanted
-        if not too_far.any():
-            break
-        steps[too_far] /= 2
-    return trial, reached, -slope
+def _step(line: Line, penalties: Array) -> tuple[Point, Array]:
+    """The next point, and the gain that the step promised."""
+    moving = np.flatnonzero(line.direction.any(axis=1))
+    w, change, penalties = line.start.weights[moving], line.direction[moving], penalties[moving]
+    promised = penalties @ (np.abs(w) - np.abs(w + change))
+    promised -= column_dots(line.start.gradient[moving], change)
+
+    def derivatives(steps: Array) -> tuple[Array, Array]:
+        slope, curvature = line.derivatives(steps)
+        signs = np.sign(w + steps * change)
+        slope += penalties @ (signs * change)
+        kink = penalties @ np.abs(change * (signs == 0))
+        return slope - np.clip(slope, -kink, kink), curvature
+
+    steps = best_steps(derivatives, -promised, LINE_REDUCTION)
+    point = line.at(steps)
+    moved = np.abs(point.weights[moving]) - np.abs(w)
+    is_worse = point.value + penalties @ moved > line.start.value * (1 + ROUNDING)
+    if is_worse.any():  # a slope that is small beside a vast promise can still have climbed far
+        steps = np.where(is_worse, best_steps(derivatives, -promised, 0), steps)
+        point = line.at(steps)
+    return point, promised * np.maximum(steps, 1)

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pylinear import memory, progress
 from pylinear.arrays import Array
 from pylinear.errors import PylinearError
-from pylinear.matrix import Matrix, Sparse
-from pylinear.matrix.transpose import columns_of
+from pylinear.matrix import Matrix
 from pylinear.objectives.losses import Losses, Separable
 from pylinear.objectives.objective import OVERFLOW, Objective, Penalty, unstacked
 from pylinear.objectives.shards import Examples, Shards
@@ -19,6 +19,9 @@ from pylinear.settings import Settings
 from pylinear.solvers import choice, dual_ascent, newton, starts
 from pylinear.solvers.preconditioner import Preconditioner
 from pylinear.solvers.stopping import Goal, Solution
+
+if TYPE_CHECKING:
+    from pylinear.solvers.lasso import Lasso
 
 SMALL_ENTRIES = 5e6  # beside so few, it is no harm that freed memory stays with the process
 
@@ -75,7 +78,7 @@ class Solver:
     def _method(self, objective: Objective) -> tuple[Method, bool]:
         """The method, and whether each thread takes one target instead of all threads a batch."""
         if self.settings.problem.l1:
-            return self._lasso, self._lasso_columns is not None
+            return self._lasso.minimize, self._lasso.columns is not None
         trial = partial(self._trial, objective.losses)
         if passes := choice.ascent_passes(objective, lambda: self._mean_square, trial):
             return partial(self._ascend, passes), True
@@ -107,19 +110,6 @@ class Solver:
     def _trial(self, losses: Losses, passes: float) -> float:
         return dual_ascent.relative_gap_after(self._rows(), losses.take(np.arange(1)), passes)
 
-    def _lasso(self, objective: Objective, goal: Goal, start: Array | None) -> Solution:
-        from pylinear.solvers import lasso, proximal_newton
-
-        size, columns = objective.n_weights, self._lasso_columns
-        penalties = 1.0 * (np.arange(size) < size - self.settings.free_bias)
-        model: proximal_newton.Model
-        if columns:
-            model = lasso.ByColumns(*columns, penalties)
-        else:
-            model = lasso.ByHessian(objective, penalties)
-        weights = starts.zeros(objective) if start is None else start
-        return proximal_newton.minimize(objective.at(weights), penalties, goal, model)
-
     def _value_at_zero(self, objective: Objective) -> Array:
         """It is proportional to C, so a search finds it only once."""
         losses = objective.losses
@@ -137,10 +127,10 @@ class Solver:
         return dual_ascent.TrainingRows(*in_memory, self._squares.whole, self.settings.seed)
 
     @cached_property
-    def _lasso_columns(self) -> tuple[Sparse, Array] | None:
-        X = self.shards.X.whole
-        assert X is not None, "an L1 problem is refused unless its rows fit in memory"
-        return None if choice.lasso_uses_hessian(self.shards) else columns_of(X)
+    def _lasso(self) -> "Lasso":
+        from pylinear.solvers.lasso import Lasso
+
+        return Lasso(self.shards, self.settings.free_bias)
 
     @cached_property
     def _squares(self) -> Spread[Array]:

@@ -1,0 +1,86 @@
+"""Minimising ‖w‖₁ plus the loss's quadratic model, by coordinate descent on its Hessian.
+
+This suits narrow data: a sweep costs nothing per row, and exact solves undo any correlation.
+"""
+
+import numpy as np
+
+from pylinear import parallel
+from pylinear._loops import lasso
+from pylinear.arrays import Array
+from pylinear.matrix import Dense
+from pylinear.objectives.objective import Line, Objective, Point
+from pylinear.solvers import cholesky
+from pylinear.solvers.hessians import Hessians
+from pylinear.solvers.proximal_newton import working_set
+
+REDUCTION = 0.1  # of the largest violation of optimality, in one step
+MAX_SWEEPS = 1000
+FLAT = 1e-12  # the least curvature that is assumed
+
+
+class ByHessian:
+    def __init__(self, objective: Objective, penalties: Array) -> None:
+        self.hessians, self.penalties = Hessians(objective.shards, objective.losses), penalties
+
+    def __call__(self, point: Point, targets: Array) -> Line:
+        hessians = self.hessians
+        shared = hessians.are_alike(point)
+        hessians.update(point, targets, np.arange(1 if shared else len(targets)))
+        sources = targets[:1].repeat(len(targets)) if shared else targets
+        diagonals = None if hessians.cheap else point.loss_diagonal()
+        proposal = point.weights.copy()
+
+        def solve(column: int) -> None:
+            w, gradient, source = proposal[:, column], point.gradient[:, column], sources[column]
+            chosen, _ = working_set(w, gradient, self.penalties)
+            block = hessians.matrices[source].take(chosen, 0).take(chosen, 1)
+            hessian = np.multiply(block, hessians.units[source], dtype=np.float64)
+            if diagonals is not None:  # a sample of rows can miss a rare feature altogether
+                least = np.maximum(hessian.diagonal(), diagonals[chosen, column])
+                np.fill_diagonal(hessian, least * (1 + 16 * np.finfo(block.dtype).eps))
+            w[chosen] = descend(hessian, gradient[chosen], self.penalties[chosen], w[chosen])
+
+        parallel.each(solve, range(len(targets)))
+        return Line(point, proposal - point.weights)
+
+
+def descend(hessian: Array, gradient: Array, penalties: Array, w: Array) -> Array:
+    """The model's minimiser, roughly, from `w`. All but `penalties` are overwritten."""
+    diagonal = np.maximum(hessian.diagonal() * (1 + 1e-14), FLAT)
+    np.fill_diagonal(hessian, diagonal)
+    rows = Dense(hessian).rows
+    enough = REDUCTION * working_set(w, gradient, penalties)[1].max(initial=0)
+    order = np.arange(len(w), dtype=np.int32)
+    period = 10 + len(w) // 10  # sweeps that cost about as much as one exact solve
+    for sweep in range(1, MAX_SWEEPS + 1):
+        if lasso.sweep_gram(rows, diagonal, penalties, w, gradient, order, sweep) <= enough:
+            break
+        if sweep % period == 0:
+            parallel.checkpoint()
+            change = _step_on_support(hessian, gradient, penalties, w)
+            w += change
+            gradient += hessian @ change
+    return w
+
+
+def _step_on_support(hessian: Array, gradient: Array, penalties: Array, w: Array) -> Array:
+    """Newton's step with the signs held, cut short until it descends with sign changes zeroed."""
+    support = np.flatnonzero(w)
+    block, signs = hessian.take(support, 0).take(support, 1), np.sign(w[support])
+    slope = gradient[support] + penalties[support] * signs
+    factor, _ = cholesky.factorise(block[None], 0)
+    newton = cholesky.solve(factor, np.zeros(1, np.int64), -slope[:, None])[:, 0]
+    crossing = (newton * signs < 0) & (penalties[support] > 0)
+    reach = np.full(len(support), np.inf)
+    reach[crossing] = -w[support][crossing] / newton[crossing]
+    change, safe, length = np.zeros(len(w)), reach.min(initial=1), 1.0
+    while True:
+        length = max(length, safe)
+        step = np.where(reach <= length, -w[support], length * newton)
+        if step @ (slope + 0.5 * (block @ step)) < 0:
+            change[support] = step
+            return change
+        if length == safe:
+            return change
+        length /= 4

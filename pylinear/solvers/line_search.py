@@ -1,0 +1,30 @@
+"""How far to go along a direction, for each target of a batch."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from pylinear.arrays import Array
+
+MAX_TRIALS = 40
+
+# steps -> the slope and curvature of a convex function at each; a step of NaN is not asked for
+Derivatives = Callable[[Array], tuple[Array, Array]]
+
+
+def best_steps(derivatives: Derivatives, start_slope: Array, reduction: float) -> Array:
+    """Steps that leave at most this share of the slope, by Newton's method within a bracket."""
+    steps, searching = np.ones(len(start_slope)), start_slope < 0
+    low, high = np.zeros(len(steps)), np.full(len(steps), np.inf)
+    for _ in range(MAX_TRIALS):
+        slope, curvature = derivatives(np.where(searching, steps, np.nan))
+        searching &= ~(np.abs(slope) <= reduction * -start_slope)
+        if not searching.any():
+            return np.where(start_slope < 0, steps, 0)
+        low, high = np.where(slope < 0, steps, low), np.where(slope < 0, high, steps)
+        with np.errstate(all="ignore"):
+            newton = steps - slope / curvature
+            bisected = np.where(low > 0, np.minimum(np.sqrt(low * high), 4 * low), high / 8)
+        trial = np.where((low < newton) & (newton < high), newton, bisected)
+        steps = np.where(searching, trial, steps)
+    return np.where(searching, low, np.where(start_slope < 0, steps, 0))
