@@ -14,7 +14,7 @@ from scipy.special import expit
 from sklearn.svm import SVC, OneClassSVM
 
 import pylinear
-from pylinear.solvers import choice, newton
+from pylinear.solvers import choice, momentum, newton
 
 SHAPES = {
     "narrow": {"n": 50, "d": 4},
@@ -50,6 +50,21 @@ def test_each_method_reaches_the_optimum(solver, passes, monkeypatch):
     X[:2] = 0
     model = pylinear.train(X, y, solver=solver, eps=1e-7)
     assert abs(excess(model, solver, X, y, optimum(solver, X, y))) < 1e-5
+
+
+@pytest.mark.parametrize("solver", [1, 3, 4, 12, 13])
+def test_momentum_saves_sweeps_on_correlated_rows_and_keeps_the_bound_true(solver, monkeypatch):
+    monkeypatch.setattr(choice, "ascent_passes", lambda *_: 1e6)
+    X, y = make_data(solver, n=40, d=30, n_classes=3)
+    X += 2
+    pushed = pylinear.train(X, y, solver=solver, eps=1e-3)
+    monkeypatch.setattr(momentum, "PATIENCE", 10**9)
+    assert (
+        pushed.info["iterations"] < pylinear.train(X, y, solver=solver, eps=1e-3).info["iterations"]
+    )
+    best = optimum(solver, X, y)
+    assert abs(excess(pushed, solver, X, y, best)) < 2e-5
+    assert pushed.info["objective"] - pushed.info["duality_gap"] <= best * (1 + 1e-7)
 
 
 @pytest.mark.parametrize("size", [(3000, 400), (40_000, 6)], ids=["sampled Hessians", "thinned"])

@@ -16,6 +16,8 @@ from pylinear.solvers.preconditioner import room_for_factors
 TINY_ENTRIES = 20_000  # so few take no time by any method, so they get the more exact one
 FIRST_PASSES = 6  # that ascent takes to find the support, and that a trial of it runs for
 TRIAL_SHARE = 0.3  # of Newton's time, the most that a trial may waste
+MANY_ROWS = 12  # for each feature
+SHORT_ROW = 12  # entries; ascent then spends most of its time between rows, and on one thread
 # With many rows, ascent is never in time if the condition number is this many times its passes.
 HOPELESS = 8
 LONGEST_FORECAST = 1000  # passes; beyond, a trial cannot tell slow from separable
@@ -52,9 +54,11 @@ def ascent_passes(
     is_exact_anyway = not losses.smoothed or shards.n_entries < TINY_ENTRIES
     if is_factored and is_cheap(shards) and is_exact_anyway:
         return 0
+    has_few_rows = shards.n_rows < 3 * shards.n_columns
+    if shards.row_length < SHORT_ROW and len(losses) == 1 and not (has_few_rows or losses.smoothed):
+        return 0
     # A bound on the dual's condition number, which is loose if there are few rows for the features.
     condition = 1 + (2 if losses.piecewise else 0.25) * losses.typical_cost * mean_square()
-    has_few_rows = shards.n_rows < 3 * shards.n_columns
     passes = _newton_passes(objective, condition)
     if min(FIRST_PASSES + 3 * condition, LONGEST_FORECAST) <= passes:
         return passes
@@ -62,7 +66,8 @@ def ascent_passes(
         return passes
     # A trial keeps one thread busy and about one idle.
     is_affordable = TRIAL_SHARE * passes * len(losses) >= 2 * FIRST_PASSES
-    if not is_affordable or (condition > HOPELESS * passes and not has_few_rows):
+    crowding = min(shards.n_rows / (MANY_ROWS * shards.n_columns), 1)
+    if not is_affordable or (crowding * condition > HOPELESS * passes and not has_few_rows):
         return 0
     forecast = FIRST_PASSES + 60 * trial(FIRST_PASSES) ** 0.6
     return passes if forecast <= passes else 0

@@ -19,6 +19,7 @@ from pylinear.objectives.losses import Losses, Separable
 from pylinear.objectives.objective import stacked
 from pylinear.objectives.shards import Examples
 from pylinear.problems import Task
+from pylinear.solvers.momentum import Momentum
 from pylinear.solvers.stopping import Goal, Solution
 
 if TYPE_CHECKING:
@@ -45,7 +46,7 @@ def maximize(
 ) -> tuple[Solution, Array]:
     """Return the solution and its duals; `start` holds weights, (n_features, width)."""
     X, n_rows = rows.X, len(rows.squares)
-    ascent, duals = _ascent(rows, losses)
+    ascent, duals, caps = _ascent(rows, losses)
     padded = padded_zeros(X.shape[1], losses.width)
     W = padded[:, : losses.width]
     active, eager = np.empty((2, n_rows), np.int32)
@@ -73,6 +74,7 @@ def maximize(
         ascent.audit(scores, 0)
         value, gap = goal.value_at_zero, float(goal.value_at_zero[0] - at_top)
     bound, firmness, lag, sweeps, work = value - gap, np.inf, LAG, 0, 0
+    momentum, audited_bound = Momentum(X, W, duals, caps), -np.inf
     while not (converged := gap <= goal.allowed_gap(value)) and work < max_passes * n_rows:
         # Sweep the active rows until they seem solved, or the rest have long gone unseen.
         audit_at = min(work + max(work // 2, AUDIT_PASSES * n_rows), max_passes * n_rows)
@@ -81,11 +83,16 @@ def maximize(
             parallel.checkpoint()
             work += ascent.n_active + SWEEP_OVERHEAD
             sweeps += 1
+            if losses.piecewise:
+                momentum.note_sweep(ascent.n_active)
             rise, seen_gap, pull = ascent.sweep(firmness, (rows.seed * 1_000_003 + sweeps) % 2**64)
             bound, firmness = bound + rise, FIRM * pull
             if seen_gap <= lag * goal.allowed_gap(bound)[0]:
                 break
         value, gap = audit(X.dot(W), firmness)
+        if (bound := value - gap)[0] < audited_bound - goal.allowed_gap(value)[0]:
+            momentum.damp()
+        audited_bound = bound[0]
         lag = min(max(0.9 * seen_gap / (gap or 1), LAG / 10), 2 * LAG)
         work += n_rows // 2 + SWEEP_OVERHEAD
         progress.reach(goal.fraction_reached(value, np.array([gap])))
@@ -107,8 +114,8 @@ def relative_gap_after(rows: TrainingRows, losses: Losses, passes: float) -> flo
     return gap / max(float(solution.value[0]) - gap, 1e-300)
 
 
-def _ascent(rows: TrainingRows, losses: Losses) -> "tuple[Ascent, Array]":
-    """The compiled state for this loss, and a view of its duals, (n_samples, width)."""
+def _ascent(rows: TrainingRows, losses: Losses) -> "tuple[Ascent, Array, Array]":
+    """The compiled state, a view of its duals (n_samples, width), and each row's cap on them."""
     from pylinear._loops.crammer_singer import JointDual
     from pylinear._loops.dual import Dual
     from pylinear._loops.logistic_dual import LogisticDual
@@ -119,11 +126,17 @@ def _ascent(rows: TrainingRows, losses: Losses) -> "tuple[Ascent, Array]":
         aims, costs = losses.aims_and_costs(rows.examples)
         table = np.column_stack([aims, costs, rows.squares, np.zeros(n_rows)])
         if not losses.piecewise:
-            return LogisticDual(table), table[:, 3:]
+            return LogisticDual(table), table[:, 3:], table[:, 1]
         regression = losses.problem.task is Task.REGRESSION
-        return Dual(table, losses.targets[0, 3], regression, not losses.smoothed), table[:, 3:]
+        caps = table[:, 1] if losses.smoothed else np.broadcast_to(np.inf, n_rows)
+        return (
+            Dual(table, losses.targets[0, 3], regression, not losses.smoothed),
+            table[:, 3:],
+            caps,
+        )
     assert isinstance(losses, CrammerSinger)
-    joint, k = losses.compiled(*losses.classes_and_costs(rows.examples)), losses.width
+    classes, costs = losses.classes_and_costs(rows.examples)
+    joint, k = losses.compiled(classes, costs), losses.width
     duals, watched = np.zeros((n_rows, k)), np.ones((n_rows, k), np.uint8)
     scratch = np.empty(k, np.int32), np.empty(k + VECTOR_WIDTH)
-    return JointDual(joint, rows.squares, duals, watched, *scratch), duals
+    return JointDual(joint, rows.squares, duals, watched, *scratch), duals, costs

@@ -1,0 +1,53 @@
+"""Nesterov's extrapolation between sweeps of dual ascent, for a loss that is quadratic in pieces.
+
+Where rows are correlated, sweep after sweep moves the duals the same way, and going on by most of
+the last move saves several times the sweeps. A row goes only as far as its duals keep their signs
+and stay within its cost, so they remain feasible and the rows left out of sweeps stay put.
+"""
+
+import numpy as np
+
+from pylinear.arrays import Array
+from pylinear.matrix import Stored
+
+SHARE = 0.88  # of the last move; measured on images, text and tables
+PATIENCE = 16  # pushes that are passed over first, since an easy problem ends before it gains
+SWEPT_PER_VALUE = 6  # entries that are swept between pushes, for each dual and weight
+ROW_OVERHEAD = 30  # entries' worth of time that any row takes in a sweep
+
+
+class Momentum:
+    """It changes `W` and `duals` in place. No dual of row i exceeds `caps[i]` in size."""
+
+    def __init__(self, X: Stored, W: Array, duals: Array, caps: Array) -> None:
+        self.X, self.W, self.duals, self.caps = X, W, duals, caps
+        row_time = ROW_OVERHEAD + X.n_entries / len(duals)
+        self._period = SWEPT_PER_VALUE * (duals.size + W.size) / row_time
+        self._swept, self._n_pushes, self._share = 0, -PATIENCE, SHARE
+        self._last: tuple[Array, Array] | None = None
+
+    def note_sweep(self, n_rows: int) -> None:
+        self._swept += n_rows
+        if self._swept < self._period:
+            return
+        self._swept, self._n_pushes = 0, self._n_pushes + 1
+        if self._n_pushes >= 0:
+            last, self._last = self._last, (self.W.copy(), self.duals.copy())
+            if last:
+                self._push(*last, min(self._n_pushes / (self._n_pushes + 3), self._share))
+
+    def damp(self) -> None:
+        """A push need not raise the dual objective; this is for when they have lowered it."""
+        self._share /= 2
+
+    def _push(self, last_W: Array, last_duals: Array, share: float) -> None:
+        rows = np.flatnonzero((self.duals != last_duals).any(axis=1))
+        duals = self.duals[rows]
+        moves = duals - last_duals[rows]
+        room = np.where(moves * np.sign(duals) > 0, self.caps[rows, None] - abs(duals), abs(duals))
+        reach = np.divide(room, abs(moves), out=np.full(room.shape, share), where=moves != 0)
+        reach = reach.min(axis=1, initial=share, keepdims=True)
+        self.duals[rows] = duals + reach * moves
+        self.W += share * (self.W - last_W)
+        if len(short := np.flatnonzero(reach < share)):
+            self.W -= self.X.take(rows[short]).transposed_dot((share - reach[short]) * moves[short])
