@@ -1,6 +1,7 @@
 """Every solver against optima found by other means."""
 
 import warnings
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -53,18 +54,24 @@ def test_each_method_reaches_the_optimum(solver, passes, monkeypatch):
 
 
 @pytest.mark.parametrize("solver", [1, 3, 4, 12, 13])
-def test_momentum_saves_sweeps_on_correlated_rows_and_keeps_the_bound_true(solver, monkeypatch):
+def test_momentum_saves_sweeps_on_correlated_rows(solver, monkeypatch):
     monkeypatch.setattr(choice, "ascent_passes", lambda *_: 1e6)
     X, y = make_data(solver, n=40, d=30, n_classes=3)
-    X += 2
-    pushed = pylinear.train(X, y, solver=solver, eps=1e-3)
+    pushed = pylinear.train(X + 2, y, solver=solver, eps=1e-3)
     monkeypatch.setattr(momentum, "PATIENCE", 10**9)
-    assert (
-        pushed.info["iterations"] < pylinear.train(X, y, solver=solver, eps=1e-3).info["iterations"]
-    )
-    best = optimum(solver, X, y)
-    assert abs(excess(pushed, solver, X, y, best)) < 2e-5
-    assert pushed.info["objective"] - pushed.info["duality_gap"] <= best * (1 + 1e-7)
+    plain = pylinear.train(X + 2, y, solver=solver, eps=1e-3)
+    assert pushed.info["iterations"] < 0.6 * plain.info["iterations"]
+
+
+@given(st.sampled_from([1, 3, 4, 12, 13]), st.sampled_from([0.3, 10]), st.integers(0, 999))
+def test_ascent_with_momentum_bounds_the_optimum_that_newton_finds(solver, C, seed):
+    X, y = make_data(solver, n=40, d=20, n_classes=3, seed=seed)
+    with patch.object(choice, "ascent_passes", lambda *_: 1e6):
+        ascent = pylinear.train(X + 2, y, solver=solver, C=C, eps=1e-3).info
+    with patch.object(choice, "ascent_passes", lambda *_: 0):
+        best = pylinear.train(X + 2, y, solver=solver, C=C, eps=1e-8).info["objective"]
+    assert ascent["objective"] - ascent["duality_gap"] <= best * (1 + 1e-10)
+    assert ascent["objective"] <= best * (1 + 1.1e-5)
 
 
 @pytest.mark.parametrize("size", [(3000, 400), (40_000, 6)], ids=["sampled Hessians", "thinned"])

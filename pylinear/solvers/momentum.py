@@ -42,9 +42,10 @@ class Momentum:
 
     def _push(self, last_W: Array, last_duals: Array, share: float) -> None:
         rows = np.flatnonzero((self.duals != last_duals).any(axis=1))
-        duals = self.duals[rows]
-        moves = duals - last_duals[rows]
-        room = np.where(moves * np.sign(duals) > 0, self.caps[rows, None] - abs(duals), abs(duals))
+        duals, last = self.duals[rows], last_duals[rows]
+        moves, sizes = duals - last, abs(duals)
+        room = np.where(sizes > abs(last), np.maximum(self.caps[rows, None] - sizes, 0), sizes)
+        room[np.sign(duals) == -np.sign(last)] = 0  # it may have passed its bound by rounding
         reach = np.divide(room, abs(moves), out=np.full(room.shape, share), where=moves != 0)
         reach = reach.min(axis=1, initial=share, keepdims=True)
         self.duals[rows] = duals + reach * moves
