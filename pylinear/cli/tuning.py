@@ -69,6 +69,8 @@ class Tuning:
 
             figure = pictures.draw(trials, best, self.searched, self.metric)
             self.plot.write(canvas.render(figure, self.plot_format))
+        if not self.job.as_json:
+            return best.settings, {}
         details = {"best": self._fields(best), "trials": [self._fields(t) for t in trials]}
         return best.settings, results | details
 

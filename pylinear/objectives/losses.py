@@ -61,6 +61,11 @@ class Losses(ABC):
         """For each target, a factor that all its curvatures have in common."""
         return self.stiffness
 
+    @property
+    def names(self) -> list[tuple[float, ...]]:
+        """What tells each target from the others, whatever C is."""
+        return [()]
+
     def with_stiffness(self, stiffness: Array) -> Self:
         changed = copy(self)
         changed.stiffness = stiffness
@@ -114,6 +119,10 @@ class Separable(Losses):
     @property
     def units(self) -> Array:
         return np.asarray(self.stiffness * self.costs)
+
+    @property
+    def names(self) -> list[tuple[float, ...]]:
+        return [(label, band) for label, _, _, band in self.targets.tolist()]
 
     def aims_and_costs(self, examples: Examples) -> tuple[Array, Array]:
         """Each row's aim and cost for the first target."""

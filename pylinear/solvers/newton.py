@@ -33,13 +33,16 @@ def minimize(
     point: Point,
     goal: Goal,
     preconditioner: Preconditioner | None = None,
+    numbers: Array | None = None,
     max_iterations: int = MAX_ITERATIONS,
 ) -> Solution:
+    """A `preconditioner` from an earlier solve knows the targets by these `numbers`."""
+    numbers = np.arange(len(point.value)) if numbers is None else numbers
     batch, smoothing = Batch(point, goal, max_iterations), _Smoothing(point)
     preconditioner = preconditioner or Preconditioner(point.objective)
     while live := batch.unfinished(point, point.value, _gap(point, batch.gain)):
         point = live = smoothing.renewed(live, batch)
-        preconditioner.prepare(point, batch.targets, batch.distance)
+        preconditioner.prepare(point, numbers[batch.targets], batch.distance)
         point, batch.gain = _step(point, _newton_direction(point, preconditioner))
     return batch.solution
 

@@ -77,6 +77,16 @@ class Preconditioner:
             )
         return solved
 
+    def steps_at(self, units: Array, targets: Array, residuals: Array) -> Array:
+        """Newton's steps if the last Hessians had these units; 0 if new factors would be dear."""
+        hessians = self.hessians
+        if not (hessians and hessians.cheap and (self.slots[targets] == targets).all()):
+            return np.zeros(residuals.shape)
+        hessians.units[targets] = units
+        if not self._factorise(hessians, targets, targets):
+            return np.zeros(residuals.shape)
+        return cholesky.solve(self.factors, targets, residuals)
+
     def charge(self, columns: Array) -> Array:
         """Note an iteration on `columns`; return those that should stop and buy a factor."""
         self.spent[self.targets[columns]] += self.iteration_time[columns]

@@ -17,7 +17,7 @@ from pylinear.places import Local, Spread
 from pylinear.problems import Task
 from pylinear.settings import Settings
 from pylinear.solvers import choice, dual_ascent, newton, starts
-from pylinear.solvers.preconditioner import Preconditioner
+from pylinear.solvers.path import Path
 from pylinear.solvers.stopping import Goal, Solution
 
 if TYPE_CHECKING:
@@ -33,8 +33,8 @@ class Solver:
 
     def __init__(self, shards: Shards, settings: Settings) -> None:
         self.shards, self.settings = shards, settings
-        self._unit_values: dict[bytes, Array] = {}
-        self._preconditioner: Preconditioner | None = None
+        self._unit_values: dict[tuple[float, ...], float] = {}
+        self._path: Path | None = None
         if shards.X.whole is not None and shards.n_entries < SMALL_ENTRIES:
             memory.keep_freed_blocks()
 
@@ -91,9 +91,8 @@ class Solver:
         weights = starts.rough_weights(objective) if start is None else start
         if len(objective.losses) < n_targets:  # a preconditioner for each batch is too much to keep
             return newton.minimize(objective.at(weights), goal)
-        if self._preconditioner is None or len(self._preconditioner.slots) != n_targets:
-            self._preconditioner = Preconditioner(objective)
-        return newton.minimize(objective.at(weights), goal, self._preconditioner)
+        self._path = self._path or Path(objective)
+        return self._path.minimize(objective, goal, weights)
 
     def _ascend(
         self, passes: float, objective: Objective, goal: Goal, start: Array | None
@@ -115,10 +114,10 @@ class Solver:
         losses = objective.losses
         if not isinstance(losses, Separable):
             return objective.value_at_zero()
-        key = losses.targets[:, [0, 3]].tobytes()
-        if key not in self._unit_values:
-            self._unit_values[key] = objective.value_at_zero() / losses.costs
-        return np.asarray(self._unit_values[key] * losses.costs)
+        names, known = losses.names, self._unit_values
+        if not known.keys() >= set(names):
+            known.update(zip(names, objective.value_at_zero() / losses.costs, strict=True))
+        return np.asarray(np.array([known[name] for name in names]) * losses.costs)
 
     def _rows(self) -> dual_ascent.TrainingRows:
         in_memory = self.shards.in_memory()

@@ -38,8 +38,10 @@ class Moments(NamedTuple):
     products: Array  # (2, 2)
 
     def __add__(self, other: Moments) -> Moments:  # type: ignore[override]
+        if not other.n:
+            return self
         n, shift = self.n + other.n, other.means - self.means
-        share = other.n / max(n, 1)
+        share = other.n / n
         between = np.outer(shift, shift) * self.n * share
         return Moments(n, self.means + share * shift, self.products + other.products + between)
 
