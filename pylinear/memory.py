@@ -4,6 +4,7 @@ import math
 import os
 import re
 from contextlib import suppress
+from functools import cache
 
 from pylinear.errors import PylinearError
 
@@ -34,6 +35,7 @@ def available() -> float:
     return max(min(limits), MIN_BUDGET)
 
 
+@cache
 def keep_freed_blocks() -> None:
     """Stop glibc from returning each freed array to the system, only to fault it in again.
 

@@ -63,7 +63,8 @@ class Dense(Stored):
 
         def add(_: Rows, out: Array, start: int, stop: int) -> None:
             for span, block in self._blocks(start, stop, R.shape[1]):
-                out[:, : block.shape[1]] += R[span].T @ block
+                # `@` would hold the GIL, as it does whenever its result is small.
+                out[:, : block.shape[1]] += np.dot(R[span].T, block)
             if self.bias > 0:
                 out[:, -1] = self.bias * R[start:stop].sum(axis=0)
 

@@ -42,9 +42,9 @@ def add_by_blas(expand: Expand, R: Array, grams: Sequence[Array]) -> None:
         rows, weights, shares = block
         if weights.min() < 0:
             X = expand(rows, dtype, 1.0)
-            return X.T @ (X * weights[:, None].astype(dtype)), shares
+            return np.dot(X.T, X * weights[:, None].astype(dtype)), shares
         X = expand(rows, dtype, np.sqrt(weights))
-        return X.T @ X, shares
+        return np.dot(X.T, X), shares  # `@` would hold the GIL for a small result
 
     time = int(np.count_nonzero(R)) * blas_gram_time(n_features)
     for_each = parallel.stream if time > 10 * BLAS_CALL_TIME * len(grams) else map
