@@ -20,6 +20,8 @@ Feature = cython.struct(
     offset=cython.double,
     diagonal=cython.double,  # as a step assumes it
     overlap=cython.double,  # Σ D times the stored entries
+    low=cython.double,  # the range that one step may reach
+    high=cython.double,
 )
 # Side by side and narrow, since a sweep's time goes on fetching them.
 Sample = cython.struct(
@@ -106,8 +108,8 @@ class Columns:
     def feature(self, j: Index) -> cython.pointer[Feature]:
         return cython.cast(cython.pointer[Feature], cython.address(self.table[j, 0]))
 
-    def measure(self, start: Index, stop: Index):
-        """Fill in these features' `diagonal` and `overlap`."""
+    def measure(self, reach: cython.double, start: Index, stop: Index):
+        """Fill in these features, so that none of them moves a score by more than `reach`."""
         j: Index
         p: Index
         with cython.nogil:
@@ -116,13 +118,17 @@ class Columns:
                 feature = self.feature(j)
                 overlap: cython.double = 0
                 square: cython.double = 0
+                largest: cython.double = 0
                 for p in range(column.length):
                     weighted: cython.double = column.doubles[p] * self.samples[column.indices[p], 0]
+                    largest = max(largest, fabs(column.doubles[p]))
                     overlap += weighted
                     square += weighted * column.doubles[p]
                 overlap, square = self.unit * overlap, self.unit * square
                 square += feature.offset * (2 * overlap + feature.offset * self.total_curvature)
                 feature.diagonal, feature.overlap = max(square / OVERRELAXATION, FLAT), overlap
+                radius: cython.double = reach / (largest + fabs(feature.offset))
+                feature.low, feature.high = feature.weight - radius, feature.weight + radius
 
     def sweep(self, order: int32_t[::1], seed: uint64_t):
         """Returns Σ diagonal·change², which is in proportion to the decrease."""
@@ -144,7 +150,8 @@ class Columns:
                 gradient: cython.double = feature.gradient + self.unit * _overlap(column, samples)
                 gradient += self.common_change * feature.overlap + feature.offset * total
                 old: cython.double = feature.weight
-                feature.weight = _minimiser(old, gradient, feature.diagonal, feature.penalty)
+                best: cython.double = _minimiser(old, gradient, feature.diagonal, feature.penalty)
+                feature.weight = min(max(best, feature.low), feature.high)
                 change: cython.double = feature.weight - old
                 if change != 0:
                     for p in range(column.length):

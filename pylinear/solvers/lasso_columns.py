@@ -3,6 +3,8 @@
 This suits wide data, one target at a time: a sweep reads only the columns that may move.
 """
 
+from functools import partial
+
 import numpy as np
 
 from pylinear import parallel
@@ -18,6 +20,9 @@ from pylinear.solvers.proximal_newton import working_set
 
 REDUCTION = 0.1  # of the gain of a sweep, in one step
 MAX_SWEEPS = 200
+# The most that one weight may move a score in a step. Where the loss is nearly flat, the model
+# would send a few weights so far that the line search had to hold back all the others.
+REACH = 5.0
 # The support may double in one step, or gain a weight for every ten rows.
 NEWCOMERS_PER_ROW, MIN_NEWCOMERS = 0.1, 10
 SLOW_STEPS = 10  # a problem that is still unsolved after these gets two more aids
@@ -41,7 +46,7 @@ class ByColumns:
         self._follow_curvature(point)
         w, gradient = point.weights[:, 0], point.gradient[:, 0]
         chosen = self._movers(w, gradient)
-        table = np.empty((len(chosen), 6))
+        table = np.empty((len(chosen), 8))
         table.T[:4] = [field[chosen] for field in (w, gradient, self.penalties, self.offsets)]
         direction = np.zeros((len(w), 1))
         direction[chosen, 0] = self._minimiser(chosen, table) - w[chosen]
@@ -84,7 +89,7 @@ def _sweep(columns: Sparse, chosen: Array, table: Array, curvature: Array) -> Ar
     samples[:, 0] = curvature / unit
     total = unit * samples[:, 0].sum(dtype=np.float64)
     model = lasso.Columns(columns.rows, chosen, table, samples, unit, total)
-    parallel.over_ranges(model.measure, len(chosen), 50 * len(chosen))
+    parallel.over_ranges(partial(model.measure, REACH), len(chosen), 50 * len(chosen))
     order = np.arange(len(chosen), dtype=np.int32)
     first = model.sweep(order, 0)
     for sweep in range(1, MAX_SWEEPS):
