@@ -69,7 +69,8 @@ def ascent_passes(
     crowding = min(shards.n_rows / (MANY_ROWS * shards.n_columns), 1)
     if not is_affordable or (crowding * condition > HOPELESS * passes and not has_few_rows):
         return 0
-    forecast = FIRST_PASSES + 60 * trial(FIRST_PASSES) ** 0.6
+    # Only a piecewise loss sheds rows as ascent goes on, and has momentum.
+    forecast = FIRST_PASSES + (60 if losses.piecewise else 180) * trial(FIRST_PASSES) ** 0.6
     return passes if forecast <= passes else 0
 
 
