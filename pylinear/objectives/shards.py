@@ -6,9 +6,10 @@ import numpy as np
 
 from pylinear.arrays import Array
 from pylinear.matrix import Matrix, Stored
-from pylinear.places import Spread
+from pylinear.places import Local, Spread
 
 EMPTY_FOLD = "every training row of a fold has weight 0; use fewer folds"
+COPIED_BYTES = 1 << 26  # of rows, that all folds together may hold besides the original
 
 
 class Examples(NamedTuple):
@@ -54,6 +55,22 @@ class Shards(NamedTuple):
         examples = self.examples.derive(_thinned_examples, factor)
         n_rows, n_entries = self.n_rows // factor, self.n_entries // factor
         return self._replace(X=X, examples=examples, n_rows=n_rows, n_entries=n_entries)
+
+    def compacted(self) -> "Shards":
+        """Without the rows of weight 0, if each fold can afford a copy of the rest."""
+        X, examples = self.X.whole, self.examples.whole
+        if X is None or examples is None or examples.weights is None:
+            return self
+        rows = np.flatnonzero(examples.weights)
+        room = min(COPIED_BYTES, self.spare_bytes / 4) * (1 - len(rows) / self.n_rows)
+        if not len(rows) or 12 * self.n_entries + 24 * self.n_rows > room:
+            return self
+        return self._replace(
+            X=Local.of(X.take(rows)),
+            examples=Local.of(Examples(examples.y[rows], examples.weights[rows])),
+            n_rows=len(rows),
+            n_entries=self.n_entries * len(rows) // self.n_rows,
+        )
 
     def in_memory(self) -> tuple[Stored, Examples] | None:
         """The rows, if they can be visited one at a time in any order."""

@@ -32,7 +32,7 @@ class Solver:
     """Solves one kind of problem on some rows, and keeps what a solve at another C can reuse."""
 
     def __init__(self, shards: Shards, settings: Settings) -> None:
-        self.shards, self.settings = shards, settings
+        self.shards, self.settings = shards.compacted(), settings
         self._unit_values: dict[tuple[float, ...], float] = {}
         self._path: Path | None = None
         if shards.X.whole is not None and shards.n_entries < SMALL_ENTRIES:

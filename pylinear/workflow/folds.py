@@ -1,4 +1,4 @@
-"""Dividing rows into folds. A fold is a set of row weights, so all folds share the features."""
+"""Dividing rows into folds. A fold is a set of row weights, so folds can share the features."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
