@@ -22,6 +22,7 @@ cdef class Ascent:
     cdef Rows X
     cdef double *W
     cdef Py_ssize_t stride
+    cdef Py_ssize_t run
     cdef bint is_wide
     cdef object weights
     cdef int32_t[::1] active

@@ -11,19 +11,17 @@ from cython.cimports.pylinear._loops.sweep import look_ahead, shuffle
 Index = cython.typedef(cython.Py_ssize_t)
 
 EAGER = cython.declare(cython.double, 4)  # times the mean rise earns a row another visit
-# So many rows are shuffled in short runs, which keeps the order random enough and memory in reach.
-MANY_ROWS = cython.declare(Index, 20_000)
-RUN = cython.declare(Index, 16)
+MANY_ROWS = cython.declare(Index, 20_000)  # are shuffled in runs, to keep memory in reach
 CACHE_BYTES = cython.declare(Index, 1 << 20)  # larger weights are worth prefetching
 
 
 @cython.cclass
 class Ascent:
-    def bind(self, X: Rows, W: cython.double[:, ::1], active, eager, rises):
+    def bind(self, X: Rows, W: cython.double[:, ::1], active, eager, rises, run):
         """W may have spare columns. The other arrays have a place for each row."""
         self.X, self.W, self.weights = X, cython.address(W[0, 0]), W
         self.stride, self.is_wide = W.shape[1], 8 * W.shape[0] * W.shape[1] > CACHE_BYTES
-        self.active, self.eager, self.rises = active, eager, rises
+        self.active, self.eager, self.rises, self.run = active, eager, rises, run
 
     @cython.cfunc
     @cython.nogil
@@ -47,6 +45,10 @@ class Ascent:
         """Maximise over row i's duals. It stays active unless held by more than `firmness`."""
         return Step(0, 0, 0, False)  # noqa: F821
 
+    def total_gain(self):
+        """The dual objective plus ½‖W‖², for a loss that is quadratic in pieces."""
+        raise NotImplementedError
+
     def sweep(self, firmness: cython.double, seed: uint64_t):
         """Step on each active row, then again on the few that rose most.
 
@@ -59,7 +61,7 @@ class Ascent:
         largest: cython.double = 0
         active: cython.pointer[int32_t] = cython.address(self.active[0])
         with cython.nogil:
-            shuffle(active, size, RUN if size > MANY_ROWS else 1, seed)
+            shuffle(active, size, self.run if size > MANY_ROWS else 1, seed)
             self.n_active = 0
             for position in range(size):
                 far: Index = look_ahead(self.X, active, position, size)

@@ -301,6 +301,13 @@ class JointDual(Ascent):
         if self.X.bias:
             w[self.X.n_stored * k] += scale * self.X.bias
 
+    def total_gain(self):
+        i: Index
+        total: cython.double = 0
+        for i in range(self.duals.shape[0]):
+            total += self.duals[i, self.joint.classes[i]]
+        return total
+
     def audit(self, scores: cython.const[cython.double][:, :], firmness: cython.double):
         """Choose the active rows and classes afresh; return the exact loss and duality gap."""
         i: Index

@@ -106,6 +106,16 @@ class Dual(Ascent):
         )
         return Step(after - before, self.loss(example, residual) - before, pull, True)
 
+    def total_gain(self):
+        i: Index
+        total: cython.double = 0
+        with cython.nogil:
+            for i in range(self.table.shape[0]):
+                example = self.example(i)
+                if example.dual != 0:
+                    total += self.gain(self.box(example), example.dual, example.aim)
+        return total
+
     def audit(self, scores: cython.const[cython.double][:, :], firmness: cython.double):
         """Choose the active rows afresh; return the exact loss and duality gap."""
         i: Index

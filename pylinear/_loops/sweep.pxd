@@ -4,18 +4,25 @@ from libc.stdint cimport int32_t, uint64_t
 from pylinear._loops.rows cimport Rows
 
 
+cdef inline Py_ssize_t draw(uint64_t *seed, Py_ssize_t count) noexcept nogil:
+    """A number below `count`, from the high bits of Knuth's MMIX generator."""
+    seed[0] = seed[0] * 6364136223846793005ULL + 1442695040888963407ULL
+    return ((seed[0] >> 32) * <uint64_t>count) >> 32
+
+
 cdef inline void shuffle(
     int32_t *order, Py_ssize_t size, Py_ssize_t run, uint64_t seed
 ) noexcept nogil:
-    """Fisher-Yates on runs of neighbours, drawing from the high bits of Knuth's MMIX generator."""
+    """Fisher-Yates on runs of neighbours, and within each: a fixed order there would be slow."""
     cdef Py_ssize_t position, other, i
-    for position in range(size // run - 1, 0, -1):
-        seed = seed * 6364136223846793005ULL + 1442695040888963407ULL
-        other = ((seed >> 32) * <uint64_t>(position + 1)) >> 32
+    cdef int32_t *first
+    for position in range(size // run - 1, -1, -1):
+        first, other = order + position * run, draw(&seed, position + 1)
         for i in range(run):
-            order[position * run + i], order[other * run + i] = (
-                order[other * run + i], order[position * run + i]
-            )
+            first[i], order[other * run + i] = order[other * run + i], first[i]
+        for i in range(1, run):
+            other = draw(&seed, i + 1)
+            first[i], first[other] = first[other], first[i]
 
 
 cdef inline Py_ssize_t look_ahead(

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 LAG = 3.0
 FIRM = 0.5  # a row is left out if held by more than this share of the last sweep's largest pull
 AUDIT_PASSES = 8  # of sweeping, before the rows left out are first looked at again
+# Short rows stay with their neighbours in a shuffle. That costs sweeps, but each is far quicker.
+RUN_ENTRIES, MAX_RUN = 160, 16
 SWEEP_OVERHEAD = 200  # rows' worth of time that any sweep takes
 
 
@@ -50,7 +52,8 @@ def maximize(
     padded = padded_zeros(X.shape[1], losses.width)
     W = padded[:, : losses.width]
     active, eager = np.empty((2, n_rows), np.int32)
-    ascent.bind(X.rows, padded, active, eager, np.empty(n_rows, np.float32))
+    run = int(np.clip(RUN_ENTRIES * n_rows / (X.n_entries + 1), 1, MAX_RUN))
+    ascent.bind(X.rows, padded, active, eager, np.empty(n_rows, np.float32), run)
 
     def audit(scores: Array, firmness: float = np.inf) -> tuple[Array, float]:
         loss, gap = ascent.audit(scores, firmness)
@@ -74,7 +77,7 @@ def maximize(
         ascent.audit(scores, 0)
         value, gap = goal.value_at_zero, float(goal.value_at_zero[0] - at_top)
     bound, firmness, lag, sweeps, work = value - gap, np.inf, LAG, 0, 0
-    momentum, audited_bound = Momentum(X, W, duals, caps), -np.inf
+    momentum = Momentum(X, W, duals, caps, ascent.total_gain)
     while not (converged := gap <= goal.allowed_gap(value)) and work < max_passes * n_rows:
         # Sweep the active rows until they seem solved, or the rest have long gone unseen.
         audit_at = min(work + max(work // 2, AUDIT_PASSES * n_rows), max_passes * n_rows)
@@ -90,9 +93,7 @@ def maximize(
             if seen_gap <= lag * goal.allowed_gap(bound)[0]:
                 break
         value, gap = audit(X.dot(W), firmness)
-        if (bound := value - gap)[0] < audited_bound - goal.allowed_gap(value)[0]:
-            momentum.damp()
-        audited_bound = bound[0]
+        bound = value - gap
         lag = min(max(0.9 * seen_gap / (gap or 1), LAG / 10), 2 * LAG)
         work += n_rows // 2 + SWEEP_OVERHEAD
         progress.reach(goal.fraction_reached(value, np.array([gap])))
@@ -129,11 +130,8 @@ def _ascent(rows: TrainingRows, losses: Losses) -> "tuple[Ascent, Array, Array]"
             return LogisticDual(table), table[:, 3:], table[:, 1]
         regression = losses.problem.task is Task.REGRESSION
         caps = table[:, 1] if losses.smoothed else np.broadcast_to(np.inf, n_rows)
-        return (
-            Dual(table, losses.targets[0, 3], regression, not losses.smoothed),
-            table[:, 3:],
-            caps,
-        )
+        dual = Dual(table, losses.targets[0, 3], regression, not losses.smoothed)
+        return dual, table[:, 3:], caps
     assert isinstance(losses, CrammerSinger)
     classes, costs = losses.classes_and_costs(rows.examples)
     joint, k = losses.compiled(classes, costs), losses.width

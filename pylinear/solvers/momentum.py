@@ -3,24 +3,35 @@
 Where rows are correlated, sweep after sweep moves the duals the same way, and going on by most of
 the last move saves several times the sweeps. A row goes only as far as its duals keep their signs
 and stay within its cost, so they remain feasible and the rows left out of sweeps stay put.
+
+A push can lower the dual objective. Whenever the sweeps after it have not made up for that, later
+pushes are shorter, so at worst this ends as plain ascent.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 
 from pylinear.arrays import Array
 from pylinear.matrix import Stored
 
-SHARE = 0.88  # of the last move; measured on images, text and tables
+SHARE, DAMPING = 0.9, 0.9  # of the last move, and its fall at each setback
 PATIENCE = 16  # pushes that are passed over first, since an easy problem ends before it gains
 SWEPT_PER_VALUE = 6  # entries that are swept between pushes, for each dual and weight
 ROW_OVERHEAD = 30  # entries' worth of time that any row takes in a sweep
 
 
 class Momentum:
-    """It changes `W` and `duals` in place. No dual of row i exceeds `caps[i]` in size."""
+    """It changes `W` and `duals` in place. No dual of row i exceeds `caps[i]` in size.
 
-    def __init__(self, X: Stored, W: Array, duals: Array, caps: Array) -> None:
+    The dual objective is `total_gain()` less ½‖W‖².
+    """
+
+    def __init__(
+        self, X: Stored, W: Array, duals: Array, caps: Array, total_gain: Callable[[], float]
+    ) -> None:
         self.X, self.W, self.duals, self.caps = X, W, duals, caps
+        self._total_gain, self._value = total_gain, -np.inf
         row_time = ROW_OVERHEAD + X.n_entries / len(duals)
         self._period = SWEPT_PER_VALUE * (duals.size + W.size) / row_time
         self._swept, self._n_pushes, self._share = 0, -PATIENCE, SHARE
@@ -31,14 +42,14 @@ class Momentum:
         if self._swept < self._period:
             return
         self._swept, self._n_pushes = 0, self._n_pushes + 1
-        if self._n_pushes >= 0:
-            last, self._last = self._last, (self.W.copy(), self.duals.copy())
-            if last:
-                self._push(*last, min(self._n_pushes / (self._n_pushes + 3), self._share))
-
-    def damp(self) -> None:
-        """A push need not raise the dual objective; this is for when they have lowered it."""
-        self._share /= 2
+        if self._n_pushes < 0:
+            return
+        before, self._value = self._value, self._total_gain() - 0.5 * np.vdot(self.W, self.W)
+        last, self._last = self._last, (self.W.copy(), self.duals.copy())
+        if self._value < before:
+            self._share *= DAMPING
+        elif last:
+            self._push(*last, min(self._n_pushes / (self._n_pushes + 3), self._share))
 
     def _push(self, last_W: Array, last_duals: Array, share: float) -> None:
         rows = np.flatnonzero((self.duals != last_duals).any(axis=1))
