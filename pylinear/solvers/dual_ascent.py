@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 # The gap seen during a sweep lags behind the true one by about this factor.
 LAG = 3.0
-FIRM = 0.5  # a row is left out if held by more than this share of the last sweep's largest pull
+FIRM = 0.1  # a row is left out if held by more than this share of the last sweep's largest pull
 AUDIT_PASSES = 8  # of sweeping, before the rows left out are first looked at again
 # Short rows stay with their neighbours in a shuffle. That costs sweeps, but each is far quicker.
 RUN_ENTRIES, MAX_RUN = 160, 16
