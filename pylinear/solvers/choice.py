@@ -70,7 +70,7 @@ def ascent_passes(
     if not is_affordable or (crowding * condition > HOPELESS * passes and not has_few_rows):
         return 0
     # Only a piecewise loss sheds rows as ascent goes on, and has momentum.
-    forecast = FIRST_PASSES + (60 if losses.piecewise else 180) * trial(FIRST_PASSES) ** 0.6
+    forecast = FIRST_PASSES + (100 if losses.piecewise else 180) * trial(FIRST_PASSES) ** 0.6
     return passes if forecast <= passes else 0
 
 
