@@ -112,9 +112,6 @@ def each(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Resu
 def over_ranges(function: Callable[[int, int], Result], length: int, work: float) -> list[Result]:
     """Call `function(start, stop)` on equal parts of `range(length)`, as many as `work` repays."""
     parts = int(max(1, min(thread_count(), length, work // MIN_TASK_WORK)))
-    if parts == 1:
-        checkpoint()
-        return [function(0, length)]
     bounds = [length * part // parts for part in range(parts + 1)]
     return each(lambda span: function(*span), pairwise(bounds))
 

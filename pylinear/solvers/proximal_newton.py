@@ -32,7 +32,7 @@ Model = Callable[[Point, Array], Line]
 
 
 def minimize(
-    point: Point, penalties: Array, goal: Goal, model: Model, max_iterations: int = MAX_ITERATIONS
+    point: Point, penalties: Array, goal: Goal, model: Model, max_iterations: int
 ) -> Solution:
     """`point` holds the loss alone; `penalties` has each |wⱼ|'s factor, 0 for a free bias."""
     batch = Batch(point, goal, max_iterations)
