@@ -126,7 +126,7 @@ def test_a_fold_scores_as_a_model_trained_without_its_rows(options):
         )
 
 
-@pytest.mark.parametrize("solver", [0, 1, 3, 4, 5, 13])
+@pytest.mark.parametrize("solver", [0, 1, 3, 4, 5, 11, 13])
 def test_a_warm_search_scores_as_cold_runs_do_and_saves_the_best(solver, shell):
     write_libsvm("a", *make_data(solver, n=150, n_classes=3))
     train = f"pylinear-train --json -s {solver} -e 1e-9"
@@ -134,7 +134,7 @@ def test_a_warm_search_scores_as_cold_runs_do_and_saves_the_best(solver, shell):
     for trial in found["trials"]:
         cold = json.loads(shell(f"{train} -v 5 -c {trial['C']} a").stdout)
         assert trial["score"] == pytest.approx(cold["score"], rel=1e-4)
-    best = (min if solver == 13 else max)(found["trials"], key=lambda trial: trial["score"])
+    best = (min if solver >= 11 else max)(found["trials"], key=lambda trial: trial["score"])
     assert pylinear.load("m").info["C"] == best["C"] == found["best"]["C"]
 
 
@@ -204,3 +204,13 @@ def test_f1_keeps_to_its_class_in_a_fold_that_lacks_it():
     rule = Rule(SOLVERS[2], np.array([1, -1]))
     counted = metrics.tally(rule, -np.ones(3), -np.ones((3, 1)), metrics.Detail.PAIRS)
     assert np.isnan(metrics.f1(counted))
+
+
+@pytest.mark.parametrize("solver", [0, 2, 5, 11])
+def test_a_sweep_waits_for_a_feature_far_smaller_than_another(solver, shell):
+    random = np.random.default_rng(0)
+    X = random.standard_normal((300, 2))
+    y = X @ [0.3, 1] if solver == 11 else np.sign(X @ [0.3, 1])
+    write_libsvm("a", X * [1e7, 1], y)
+    score = json.loads(shell(f"pylinear-train --json -C -s {solver} a").stdout)["best"]["score"]
+    assert score < 1e-12 if solver == 11 else score > 97

@@ -188,20 +188,11 @@ def add_outer_products(
     """out[j] += Xᵀ diag(R[:, j]) X"""
     i: Index
     j: Index
-    p: Index
     with cython.nogil:
         for i in range(start, stop):
-            row: Row = X.row(i)
             for j in range(R.shape[1]):
-                scale: cython.double = R[i, j]
-                if scale == 0:
-                    continue
-                for p in range(row.length):
-                    column: Index = column_at(cython.address(row), p)
-                    value: cython.double = value_at(cython.address(row), p)
-                    X.add(i, scale * value, cython.address(out[j, column, 0]))
-                if X.bias:
-                    X.add(i, scale * X.bias, cython.address(out[j, X.n_stored, 0]))
+                if R[i, j] != 0:
+                    X.add_outer(i, R[i, j], cython.address(out[j, 0, 0]))
 
 
 def expand(

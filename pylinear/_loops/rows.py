@@ -120,6 +120,20 @@ class Rows:
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
+    def add_outer(self, i: Index, scale: cython.double, gram: cython.p_double) -> cython.void:
+        """gram += scale·xᵢxᵢᵀ"""
+        row = self.row(i)
+        p: Index
+        for p in range(row.length):
+            column: Index = column_at(cython.address(row), p)  # noqa: F821
+            value: cython.double = value_at(cython.address(row), p)  # noqa: F821
+            self.add(i, scale * value, gram + column * self.width)
+        if self.bias:
+            self.add(i, scale * self.bias, gram + self.n_stored * self.width)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
     def expand_float(self, i: Index, scale: cython.double, out: cython.p_float) -> cython.void:
         """out = scale·xᵢ, with its zeros."""
         row = self.row(i)

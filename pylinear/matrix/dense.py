@@ -29,7 +29,7 @@ class Dense(Stored):
         return type(self)(self.values[start:stop]).with_bias(self.bias)
 
     def take(self, rows: Array) -> "Dense":
-        return Dense(self.values[rows]).with_bias(self.bias)
+        return Dense(self.values.take(rows, axis=0)).with_bias(self.bias)
 
     def compressed(self) -> Sparse:
         block = self.values.astype(np.float64)

@@ -7,6 +7,7 @@ tables and mapped features.
 import math
 from collections.abc import Callable
 
+from pylinear.matrix.grams import outer_product_time
 from pylinear.objectives.objective import Objective
 from pylinear.objectives.shards import Shards
 from pylinear.solvers.cholesky import MAX_FACTOR_SIZE, factor_time
@@ -25,6 +26,7 @@ LONGEST_FORECAST = 1000  # passes; beyond, a trial cannot tell slow from separab
 # loss, but badly with rows that keep crossing a margin.
 LOGISTIC_PASSES, PIECEWISE_PASSES = 150, 3000
 SMALL_HESSIAN = 300  # features; its exact solves are worth having even if there are fewer rows
+PIECE_PRODUCTS = 25  # that a row may cost when it changes its piece, which few do in one step
 LASSO_SWEEPS = 60  # over the columns, which one Hessian saves
 
 ROW_STATE_BYTES = 56  # of Newton's method, for each row and each column of scores
@@ -84,6 +86,20 @@ def _newton_passes(objective: Objective, condition: float) -> float:
     time += min(shards.n_rows, 5 * shards.n_columns) * gram_time(shards)
     passes = steps + time / (shards.n_rows * (30 + 1.6 * product_time(shards)))
     return min(passes * min(losses.width, 4), PIECEWISE_PASSES)
+
+
+def search_follows_pieces(objective: Objective) -> bool:
+    """Whether a solve at the next C should keep the loss as an explicit quadratic."""
+    shards, losses, penalty = objective
+    if losses.smoothed or not losses.piecewise or penalty.n_ridged < penalty.n_weights:
+        return False
+    return (
+        shards.in_memory() is not None
+        and len(losses) <= room_for_factors(shards, shards.n_columns)
+        and factor_time(shards.n_columns) <= shards.n_rows * product_time(shards)
+        and outer_product_time(shards.row_length, shards.n_columns)
+        <= PIECE_PRODUCTS * product_time(shards)
+    )
 
 
 def newton_goes_one_by_one(shards: Shards) -> bool:

@@ -53,7 +53,13 @@ def _step(point: Point, direction: Array) -> tuple[Point, Array]:
     steps = best_steps(line.derivatives, slope, LINE_REDUCTION)
     if _is_hinge_at_zero(point):
         steps *= OVERSHOOT
-    return line.at(steps), -0.5 * slope * np.maximum(steps, 1)
+    lengths = np.maximum(steps, 1)
+    gain = -0.5 * slope * lengths
+    # Rounding in the scores can promise the same tiny gain for ever.
+    for column in np.flatnonzero(gain <= ROUNDING**0.5 * np.abs(point.value)):
+        change, w = lengths[column] * direction[:, column], point.weights[:, column]
+        gain[column] *= (np.abs(change) > ROUNDING * np.abs(w)).any()
+    return line.at(steps), gain
 
 
 class _Smoothing:

@@ -19,22 +19,19 @@ class Path:
     def __init__(self, objective: Objective) -> None:
         self.preconditioner = Preconditioner(objective)
         self.numbers = {name: number for number, name in enumerate(objective.losses.names)}
-        self.units, self.values = np.zeros((2, len(objective.losses)))  # at each one's last optimum
+        self.units = np.zeros(len(objective.losses))  # at each one's last optimum
 
     def minimize(self, objective: Objective, goal: Goal, start: Array) -> Solution:
         """`start` is where the last solve ended, if there was one."""
         numbers = np.array([self.numbers[name] for name in objective.losses.names])
         if self.units[numbers].all() and not objective.losses.smoothed:
-            start = start + self._first_step(objective, goal, start, numbers)
+            start = start + self._first_step(objective, start, numbers)
         solution = newton.minimize(objective.at(start), goal, self.preconditioner, numbers)
-        self.units[numbers], self.values[numbers] = objective.losses.units, solution.value
+        self.units[numbers] = objective.losses.units
         return solution
 
-    def _first_step(self, objective: Objective, goal: Goal, W: Array, numbers: Array) -> Array:
-        penalty, units = objective.penalty, objective.losses.units
-        ratios, square = units / self.units[numbers], penalty.square(W)
-        values = ratios * (self.values[numbers] - square / 2) + square / 2
-        # Weights that still meet the goal stay as they are, which is what ends a sweep of C.
-        ratios[(ratios - 1) ** 2 * square / 2 <= goal.allowed_gap(values)] = 1
-        pull = penalty.plus_hessian_dot(np.zeros(W.shape), (ratios - 1) * W)
+    def _first_step(self, objective: Objective, W: Array, numbers: Array) -> Array:
+        units = objective.losses.units
+        growth = units / self.units[numbers] - 1
+        pull = objective.penalty.plus_hessian_dot(np.zeros(W.shape), growth * W)
         return self.preconditioner.steps_at(units, numbers, pull)

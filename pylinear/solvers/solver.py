@@ -22,6 +22,7 @@ from pylinear.solvers.stopping import Goal, Solution
 
 if TYPE_CHECKING:
     from pylinear.solvers.lasso import Lasso
+    from pylinear.solvers.pieces import Pieces
 
 SMALL_ENTRIES = 5e6  # beside so few, it is no harm that freed memory stays with the process
 
@@ -35,6 +36,8 @@ class Solver:
         self.shards, self.settings = shards.compacted(), settings
         self._unit_values: dict[tuple[float, ...], float] = {}
         self._path: Path | None = None
+        self._pieces: Pieces | None = None
+        self._has_solved = False
         if shards.X.whole is not None and shards.n_entries < SMALL_ENTRIES:
             memory.keep_freed_blocks()
 
@@ -62,6 +65,7 @@ class Solver:
         else:
             n_batches = -(-len(losses) // choice.batch_size(objective))
             progress.in_turn(solve_batch, np.array_split(everything, n_batches))
+        self._has_solved = True
         return solution
 
     def _objective(self, losses: Losses) -> Objective:
@@ -79,6 +83,11 @@ class Solver:
         """The method, and whether each thread takes one target instead of all threads a batch."""
         if self.settings.problem.l1:
             return self._lasso.minimize, self._lasso.columns is not None
+        if self._has_solved and choice.search_follows_pieces(objective):
+            from pylinear.solvers.pieces import Pieces
+
+            self._pieces, self._path = self._pieces or Pieces(objective), None
+            return self._pieces.minimize, False
         trial = partial(self._trial, objective.losses)
         if passes := choice.ascent_passes(objective, lambda: self._mean_square, trial):
             return partial(self._ascend, passes), True

@@ -82,9 +82,9 @@ class Tally(NamedTuple):
 def tally(rule: Rule, y: Array, scores: Array, details: Detail) -> Tally:
     if not len(y):
         return Tally()
-    predicted = rule.decide(scores)
     if rule.problem.task is Task.REGRESSION:
-        return _tally_errors(y, predicted, details)
+        return tally_errors(y, scores, details)[0]
+    predicted = rule.decide(scores)
     counted = Tally(len(y), int(np.count_nonzero(predicted == y)))
     if Detail.PAIRS in details:
         pairs, counts = np.unique(y + 1j * predicted, return_counts=True)
@@ -102,12 +102,15 @@ def tally(rule: Rule, y: Array, scores: Array, details: Detail) -> Tally:
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _tally_errors(y: Array, predicted: Array, details: Detail) -> Tally:
-    errors = np.abs(predicted - y)
-    counted = Tally(len(y), 0, float(errors @ errors), float(errors.sum()))
-    if Detail.MOMENTS in details:
-        return counted._replace(moments=_moments(y, predicted))
-    return counted
+def tally_errors(y: Array, predictions: Array, details: Detail) -> tuple[Tally, ...]:
+    """One for each column of predictions."""
+    errors = predictions.T - y
+    sums = np.vecdot(errors, errors).tolist(), np.abs(errors, out=errors).sum(axis=1).tolist()
+    tallies = [Tally(len(y), 0, *pair) for pair in zip(*sums, strict=True)]
+    if Detail.MOMENTS in details and len(y):
+        columns = zip(tallies, predictions.T, strict=True)
+        tallies = [counted._replace(moments=_moments(y, column)) for counted, column in columns]
+    return tuple(tallies)
 
 
 def _moments(y: Array, predicted: Array) -> Moments:

@@ -111,9 +111,12 @@ class _Lane:
         return self.settings._replace(C=self.path[len(self.trials)])
 
     def record(self, tallies: Sequence[Tally], moved: bool, metric: Metric) -> None:
-        self.still_steps = 0 if moved and self.trials else self.still_steps + 1
-        scores = [metric.measure(part) for part in tallies]
-        self.trials.append(Trial(self.next_settings, metric.measure(sum(tallies, Tally())), scores))
+        score = metric.measure(sum(tallies[1:], tallies[0]))
+        # Where the fit is almost perfect, weights that hardly move can still cut the error.
+        last = self.trials[-1].score if self.trials and metric.is_loss else 0
+        is_falling = score < (1 - self.settings.tolerance) * last
+        self.still_steps = 0 if self.trials and (moved or is_falling) else self.still_steps + 1
+        self.trials.append(Trial(self.next_settings, score, [metric.measure(t) for t in tallies]))
 
     def goes_on(self, metric: Metric, may_end_early: bool) -> bool:
         settings, recent = self.trials[-1].settings, self.trials[-MAPPED_PATIENCE:]

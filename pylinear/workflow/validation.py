@@ -17,7 +17,7 @@ from pylinear.workflow.budget import make_room
 from pylinear.workflow.calibration import calibrate
 from pylinear.workflow.dataset import Dataset
 from pylinear.workflow.folds import Folds, held_out_scores, plain_folds, stratified_folds
-from pylinear.workflow.metrics import METRICS, Detail, Metric, Tally, tally
+from pylinear.workflow.metrics import METRICS, Detail, Metric, Tally, tally, tally_errors
 from pylinear.workflow.preparation import Features, shared_features
 from pylinear.workflow.trainer import Trainer
 
@@ -85,17 +85,31 @@ class Fold:
         trainer, settings = self.trainer, variants[0]
         start = np.hstack([self.weights[lane] for lane in lanes]) if self.weights else None
         solution = trainer.solve(variants, start)
-        for lane, weights in zip(lanes, np.hsplit(solution.weights, len(lanes)), strict=True):
-            stayed = np.array_equal(weights, self.weights.get(lane, 0 * weights)) and weights.any()
-            self.weights[lane], self.moved[lane] = weights, not stayed
+        still = _is_still(solution.weights, start, settings).reshape(len(lanes), -1).all(axis=1)
+        self.weights = dict(zip(lanes, np.hsplit(solution.weights, len(lanes)), strict=True))
+        self.moved = dict(zip(lanes, (~still).tolist(), strict=True))
         rule, W = trainer.rule, trainer.unstacked(solution)
         if settings.calibrate and Detail.LOG_LOSS in details:
             rule = rule._replace(calibration=calibrate(trainer.data, settings))
-        return list(trainer.shards.X.sum(_tally, self.held_out, rule, W, len(lanes), details))
+        return list(trainer.shards.X.sum(_tally, self.held_out, rule, W, details))
+
+
+def _is_still(weights: Array, last: Array | None, settings: Settings) -> Array:
+    """Whether each target's weights are the last ones, as nearly as a solve finds them.
+
+    Each weight is judged by its own size, as that of a small feature may only be starting to grow.
+    Under an L1 penalty it would wait at 0 unseen, so there nothing may move.
+    """
+    share = 0 if settings.problem.l1 else settings.tolerance**0.5
+    is_near = abs(weights - (0 if last is None else last)) <= share * abs(weights)
+    has_begun = weights[: len(weights) - settings.free_bias].any(axis=0)
+    return np.asarray(is_near.all(axis=0) & has_begun)
 
 
 def _tally(
-    X: Matrix, held_out: Examples, rule: Rule, W: Array, n_lanes: int, details: Detail
+    X: Matrix, held_out: Examples, rule: Rule, W: Array, details: Detail
 ) -> tuple[Tally, ...]:
     y, scores = held_out_scores(X, held_out, W)
-    return tuple(tally(rule, y, part, details) for part in np.hsplit(scores, n_lanes))
+    if rule.problem.task is Task.REGRESSION:  # where each lane is a column
+        return tally_errors(y, scores, details)
+    return (tally(rule, y, scores, details),)
