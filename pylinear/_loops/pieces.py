@@ -2,6 +2,7 @@
 """The quadratic that a squared hinge equals, for as long as each row stays on one of its pieces."""
 
 import cython
+from cython.cimports.libc.math import copysign, fabs
 from cython.cimports.libc.stdint import int8_t, int64_t, uint8_t
 from cython.cimports.libc.string import memcmp
 from cython.cimports.pylinear._loops.cpu import dispatched
@@ -10,7 +11,7 @@ from cython.cimports.pylinear._loops.rows import Rows
 Index = cython.typedef(cython.Py_ssize_t)
 
 BLOCK = cython.declare(cython.const[Index], 256)
-RUN = cython.declare(cython.const[Index], 16)  # rows that are compared at once, as few change
+RUN = cython.declare(cython.const[Index], 8)  # rows that are compared at once, as few change
 
 
 @cython.final
@@ -41,31 +42,46 @@ class Quadratics:
         self,
         targets: cython.const[int64_t][::1],
         scores: cython.const[cython.double][:, ::1],
-        moved: uint8_t[::1],
+        n_moved: int64_t[::1],
+        start: Index,
+        stop: Index,
     ):
-        """Move each row to the piece that its score is on; `scores` has a row for each target."""
-        found = cython.declare(int8_t[256])
-        position: Index
+        """Move each row to the piece that its score is on. The arrays have a row for each target."""
+        t: Index
         block: Index
-        part: Index
-        i: Index
         with cython.nogil:
-            for position in range(targets.shape[0]):
-                j: Index = targets[position]
-                moved[j] = False
+            for t in range(start, stop):
                 for block in range((scores.shape[1] + BLOCK - 1) // BLOCK):
                     first: Index = block * BLOCK
                     size: Index = min(BLOCK, scores.shape[1] - first)
-                    held: cython.pointer[int8_t] = cython.address(self.pieces[j, first])
-                    _find(self, j, first, size, cython.address(scores[position, first]), found)
-                    for part in range((size + RUN - 1) // RUN):
-                        run: Index = part * RUN
-                        if run + RUN <= size and memcmp(found + run, held + run, RUN) == 0:
-                            continue
-                        for i in range(run, min(run + RUN, size)):
-                            if found[i] != held[i]:
-                                self.move(j, first + i, held[i], found[i])
-                                held[i], moved[j] = found[i], True
+                    n_moved[t] += self.follow_block(
+                        targets[t], first, size, cython.address(scores[t, first])
+                    )
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def follow_block(
+        self, j: Index, first: Index, size: Index, scores: cython.p_const_double
+    ) -> Index:
+        found = cython.declare(int8_t[256])
+        moving = cython.declare(uint8_t[256])
+        held: cython.pointer[int8_t] = cython.address(self.pieces[j, first])
+        _find(self, j, first, size, scores, found)
+        count: Index = 0
+        part: Index
+        i: Index
+        for part in range((size + RUN - 1) // RUN):
+            run: Index = part * RUN
+            if run + RUN > size or memcmp(found + run, held + run, RUN):
+                for i in range(run, min(run + RUN, size)):
+                    moving[count] = cython.cast(uint8_t, i)
+                    count += found[i] != held[i]
+        for part in range(count):
+            i = moving[part]
+            self.move(j, first + i, held[i], found[i])
+            held[i] = found[i]
+        return count
 
     @cython.cfunc
     @cython.nogil
@@ -99,15 +115,15 @@ def _find(
     labels: cython.p_const_double = cython.address(quadratics.labels[first])
     label: cython.double = quadratics.table[j, 0]
     band: cython.double = quadratics.table[j, 3]
-    sign: cython.double
+    signs = cython.declare(cython.double[256])
     i: Index
     if quadratics.regression:
         for i in range(size):
             residual: cython.double = labels[i] - scores[i]
-            sign = 1.0 if residual > band else (-1.0 if residual < -band else 0.0)
-            pieces[i] = cython.cast(int8_t, cython.cast(cython.int, sign))
+            signs[i] = copysign(1.0, residual) if fabs(residual) > band else 0.0
     else:
         for i in range(size):
-            sign = 1.0 if labels[i] == label else -1.0
-            sign = sign if sign * scores[i] < 1 else 0.0
-            pieces[i] = cython.cast(int8_t, cython.cast(cython.int, sign))
+            sign: cython.double = 1.0 if labels[i] == label else -1.0
+            signs[i] = sign if sign * scores[i] < 1 else 0.0
+    for i in range(size):  # apart, or the compiler would narrow every comparison's mask
+        pieces[i] = cython.cast(int8_t, cython.cast(cython.int, signs[i]))

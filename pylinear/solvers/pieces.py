@@ -5,21 +5,25 @@ step goes to the minimiser for that quadratic, and then corrects it by the few r
 (Mangasarian, 2002). Value and gradient come from the quadratic, so a step reads the rows once.
 
 Stopping: the duality gap is ½‖gradient‖², with an allowance for the quadratic's rounding errors.
-Newton's method finishes a target where those hide the gap, or where whole steps go round in circles.
+Newton's method finishes a target where those hide the gap, or where whole steps cycle.
 """
+
+from functools import partial
 
 import numpy as np
 
+from pylinear import parallel
 from pylinear._loops.pieces import Quadratics
 from pylinear.arrays import Array
 from pylinear.objectives.losses import Separable
 from pylinear.objectives.objective import Objective
 from pylinear.problems import Task
 from pylinear.solvers import cholesky, newton
-from pylinear.solvers.stopping import ROUNDING, Goal, Solution
+from pylinear.solvers.stopping import Goal, Solution
 
 MAX_STEPS = 8
-LEAST_SHARE = 0.01  # of its peak; a smaller quadratic is summed afresh, to shed rounding errors
+EPSILON = float(np.finfo(float).eps)
+LEAST_SHARE = 0.03  # of its peak; a smaller quadratic is summed afresh, to shed rounding errors
 
 
 class Pieces:
@@ -42,8 +46,8 @@ class Pieces:
         self.pieces = np.zeros((n_targets, n_rows), np.int8)
         self.state = self.pieces, self.grams, self.linear, self.constant
         self.quadratics = Quadratics(*rows, table, regression, *self.state)
-        # The most that each gram's diagonal and each constant have been, which bounds their errors.
-        self.peaks = np.zeros((n_targets, size + 1))
+        # Errors grow with the terms added, and the most that a diagonal or constant has been.
+        self.n_terms, self.peaks = np.zeros(n_targets), np.zeros((n_targets, size + 1))
 
     def minimize(self, objective: Objective, goal: Goal, start: Array | None) -> Solution:
         assert start is not None
@@ -72,18 +76,21 @@ class Pieces:
         value = (np.vecdot(w, w) + units * losses) / 2
         norms = np.sqrt(self.peaks[numbers])
         sizes = np.vecdot(np.abs(w), norms[:, :-1]) + norms[:, -1]
-        doubts = ROUNDING * units * sizes
+        doubts = EPSILON * np.sqrt(self.n_terms[numbers] + len(W)) * units * sizes
         gradients = np.abs(w + units[:, None] * slopes) + doubts[:, None] * norms[:, :-1]
         gap = np.vecdot(gradients, gradients) / 2
         converged = (gap <= goal.allowed_gap(value)) & (doubts * sizes <= goal.tolerance * value)
         return Solution(W, value, gap, np.full(len(numbers), count), converged)
 
     def _follow(self, numbers: Array, W: Array) -> None:
-        self.quadratics.follow(numbers, self.X.dot(W).T, self.moved)
-        self.followed[numbers] = W.T
+        scores, n_moved = self.X.dot(W).T, np.zeros(len(numbers), np.int64)
+        follow = partial(self.quadratics.follow, numbers, scores, n_moved)
+        parallel.over_ranges(follow, len(numbers), scores.size)
+        self.followed[numbers], self.moved[numbers] = W.T, n_moved > 0
+        self.n_terms[numbers] += n_moved
         held = np.column_stack([self.grams.diagonal(0, 1, 2)[numbers], self.constant[numbers]])
         self.peaks[numbers] = peaks = np.maximum(self.peaks[numbers], held)
         if (is_stale := held[:, -1] < LEAST_SHARE * peaks[:, -1]).any():
-            for array in (*self.state, self.peaks):
+            for array in (*self.state, self.n_terms, self.peaks):
                 array[numbers[is_stale]] = 0
             self._follow(numbers[is_stale], W[:, is_stale])

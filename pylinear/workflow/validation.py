@@ -76,18 +76,21 @@ class Fold:
     ) -> None:
         training, self.held_out = folds.split(number)
         self.trainer = Trainer(training, settings, features)
-        self.weights: dict[int, Array] = {}
+        self.lanes: list[int] = []
+        self.weights: Array | None = None
         self.moved: dict[int, bool] = {}
 
     def assess(
         self, variants: Sequence[Settings], lanes: Sequence[int], details: Detail
     ) -> list[Tally]:
         trainer, settings = self.trainer, variants[0]
-        start = np.hstack([self.weights[lane] for lane in lanes]) if self.weights else None
+        start = self.weights
+        if start is not None and self.lanes != list(lanes):  # several lanes have a column each
+            start = start[:, [self.lanes.index(lane) for lane in lanes]]
         solution = trainer.solve(variants, start)
-        still = _is_still(solution.weights, start, settings).reshape(len(lanes), -1).all(axis=1)
-        self.weights = dict(zip(lanes, np.hsplit(solution.weights, len(lanes)), strict=True))
-        self.moved = dict(zip(lanes, (~still).tolist(), strict=True))
+        still = _is_still(solution.weights, start, settings).reshape(len(lanes), -1)
+        self.weights, self.lanes = solution.weights, list(lanes)
+        self.moved = {lane: not all(row) for lane, row in zip(lanes, still.tolist(), strict=True)}
         rule, W = trainer.rule, trainer.unstacked(solution)
         if settings.calibrate and Detail.LOG_LOSS in details:
             rule = rule._replace(calibration=calibrate(trainer.data, settings))
