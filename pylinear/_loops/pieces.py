@@ -46,7 +46,7 @@ class Quadratics:
         start: Index,
         stop: Index,
     ):
-        """Move each row to the piece that its score is on. The arrays have a row for each target."""
+        """Move each row to the piece that its score is on; `scores` has a row per target."""
         t: Index
         block: Index
         with cython.nogil:

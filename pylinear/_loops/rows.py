@@ -66,7 +66,7 @@ class Rows:
     @cython.exceptval(check=False)
     def prefetch_start(self, i: Index) -> cython.void:
         if self.starts:
-            prefetch(self.starts + i)
+            _prefetch_bytes(self.starts + i, 16)
 
     @cython.cfunc
     @cython.nogil
@@ -212,8 +212,9 @@ def _stream(
 @cython.exceptval(check=False)
 def _prefetch_bytes(start: cython.p_const_void, size: Index) -> cython.void:
     line: Index
-    for line in range(size // CACHE_LINE + 1):
+    for line in range((size + CACHE_LINE - 1) // CACHE_LINE):
         prefetch(cython.cast(cython.p_const_char, start) + line * CACHE_LINE)
+    prefetch(cython.cast(cython.p_const_char, start) + size - 1)  # which may lie on one line more
 
 
 @cython.cfunc

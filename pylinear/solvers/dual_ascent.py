@@ -14,7 +14,7 @@ import numpy as np
 from pylinear import parallel, progress
 from pylinear.arrays import Array
 from pylinear.matrix import Stored
-from pylinear.matrix.layout import VECTOR_WIDTH, padded_zeros
+from pylinear.matrix.layout import VECTOR_WIDTH, aligned_zeros, padded_zeros
 from pylinear.objectives.losses import Losses, Separable
 from pylinear.objectives.objective import stacked
 from pylinear.objectives.shards import Examples
@@ -124,8 +124,9 @@ def _ascent(rows: TrainingRows, losses: Losses) -> "tuple[Ascent, Array, Array]"
 
     n_rows = len(rows.squares)
     if isinstance(losses, Separable):
-        aims, costs = losses.aims_and_costs(rows.examples)
-        table = np.column_stack([aims, costs, rows.squares, np.zeros(n_rows)])
+        table = aligned_zeros((n_rows, 4))
+        table[:, 0], table[:, 1] = losses.aims_and_costs(rows.examples)
+        table[:, 2] = rows.squares
         if not losses.piecewise:
             return LogisticDual(table), table[:, 3:], table[:, 1]
         regression = losses.problem.task is Task.REGRESSION
