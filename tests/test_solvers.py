@@ -56,6 +56,33 @@ def test_each_method_reaches_the_optimum(solver, passes, monkeypatch):
     assert abs(excess(model, solver, X, y, optimum(solver, X, y))) < 1e-5
 
 
+@given(
+    st.sampled_from([0, 1, 3, 4, 12, 13]),
+    st.sampled_from([1e-4, 1, 30]),
+    st.sampled_from([1, 100, "free"]),
+    st.booleans(),
+    st.integers(0, 999),
+)
+def test_ascent_alone_finds_a_long_or_free_bias(solver, C, bias, is_warm, seed):
+    X, y = make_data(solver, n=50, d=30, n_classes=3, seed=seed)
+    X, y = X / 6, y + 20
+    settings = {"solver": solver, "C": C, "bias": 1 if bias == "free" else bias}
+    settings["free_bias"] = bias == "free" and solver != 4
+    with patch.object(choice, "ascent_passes", lambda *_: 0):
+        best = pylinear.train(X, y, eps=1e-9, **settings)
+        start = pylinear.train(X[::2], y[::2], **settings) if is_warm else None
+    with patch.object(choice, "ascent_passes", lambda *_: 1e5), patch.object(newton, "minimize"):
+        ascent = pylinear.train(X, y, eps=1e-4, start=start, **settings)
+        assert not newton.minimize.called
+    least, info = best.info["objective"], ascent.info
+    assert info["objective"] - info["duality_gap"] <= least * (1 + 1e-9)
+    assert info["objective"] == pytest.approx(least, rel=2e-5)
+    stored = np.c_[X, np.full(len(X), settings["bias"])]
+    W = np.vstack([ascent.weights, ascent.intercepts / settings["bias"]])
+    own = objective(solver, stored, y, ascent.labels, W, C=C)
+    assert own - settings["free_bias"] * W[-1] @ W[-1] / 2 == pytest.approx(info["objective"])
+
+
 @pytest.mark.parametrize("solver", [1, 3, 4, 12, 13])
 def test_momentum_saves_sweeps_on_correlated_rows(solver, monkeypatch):
     monkeypatch.setattr(choice, "ascent_passes", lambda *_: 1e6)

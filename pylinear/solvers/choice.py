@@ -49,8 +49,8 @@ def ascent_passes(
     It is 0 where ascent does not apply, or is not expected to finish within them. The mean ‖x‖²,
     and the ratio of gap to dual objective that some passes leave, are found only if they matter.
     """
-    shards, losses, penalty = objective
-    if penalty.n_ridged < penalty.n_weights or not shards.in_memory():
+    shards, losses, _ = objective
+    if not shards.in_memory():
         return 0
     is_factored = objective.n_weights <= MAX_FACTOR_SIZE
     is_exact_anyway = not losses.smoothed or shards.n_entries < TINY_ENTRIES

@@ -51,6 +51,12 @@ class Momentum:
         elif last:
             self._push(*last, min(self._n_pushes / (self._n_pushes + 3), self._share))
 
+    def ignore(self, change: Array) -> None:
+        """The last row of W has just changed by this, which is no part of the duals' moves."""
+        self._value -= float(np.vdot(change, self.W[-1:] - change / 2))
+        if self._last:
+            self._last[0][-1:] += change
+
     def _push(self, last_W: Array, last_duals: Array, share: float) -> None:
         rows = np.flatnonzero((self.duals != last_duals).any(axis=1))
         duals, last = self.duals[rows], last_duals[rows]

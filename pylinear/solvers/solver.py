@@ -17,6 +17,7 @@ from pylinear.places import Local, Spread
 from pylinear.problems import Task
 from pylinear.settings import Settings
 from pylinear.solvers import choice, dual_ascent, newton, starts
+from pylinear.solvers.bias import Bias
 from pylinear.solvers.path import Path
 from pylinear.solvers.stopping import Goal, Solution
 
@@ -88,8 +89,9 @@ class Solver:
 
             self._pieces, self._path = self._pieces or Pieces(objective), None
             return self._pieces.minimize, False
+        mean_square = partial(self._mean_square_in_ascent, objective.losses)
         trial = partial(self._trial, objective.losses)
-        if passes := choice.ascent_passes(objective, lambda: self._mean_square, trial):
+        if passes := choice.ascent_passes(objective, mean_square, trial):
             return partial(self._ascend, passes), True
         newton_method = partial(self._newton, len(objective.losses))
         return newton_method, choice.newton_goes_one_by_one(self.shards)
@@ -107,8 +109,9 @@ class Solver:
         self, passes: float, objective: Objective, goal: Goal, start: Array | None
     ) -> Solution:
         losses = objective.losses
+        start = starts.at_mean_label(objective) if start is None else start
         weights = None if start is None else unstacked(start, losses.width)
-        solution, duals = dual_ascent.maximize(self._rows(), losses, goal, passes, weights)
+        solution, duals = dual_ascent.maximize(self._rows(losses), losses, goal, passes, weights)
         if solution.converged.all():
             return solution
         centres = Local.of(np.asfortranarray(duals)) if losses.smoothed else None
@@ -116,7 +119,8 @@ class Solver:
         return finished._replace(iterations=solution.iterations + finished.iterations)
 
     def _trial(self, losses: Losses, passes: float) -> float:
-        return dual_ascent.relative_gap_after(self._rows(), losses.take(np.arange(1)), passes)
+        first = losses.take(np.arange(1))
+        return dual_ascent.relative_gap_after(self._rows(first), first, passes)
 
     def _value_at_zero(self, objective: Objective) -> Array:
         """It is proportional to C, so a search finds it only once."""
@@ -128,11 +132,17 @@ class Solver:
             known.update(zip(names, objective.value_at_zero() / losses.costs, strict=True))
         return np.asarray(np.array([known[name] for name in names]) * losses.costs)
 
-    def _rows(self) -> dual_ascent.TrainingRows:
-        in_memory = self.shards.in_memory()
-        assert in_memory
-        assert self._squares.whole is not None
-        return dual_ascent.TrainingRows(*in_memory, self._squares.whole, self.settings.seed)
+    def _rows(self, losses: Losses) -> dual_ascent.TrainingRows:
+        in_memory, squares = self.shards.in_memory(), self._squares.whole
+        assert in_memory and squares is not None
+        X, examples = in_memory
+        bias = Bias(X.bias, self.settings.free_bias)
+        X = X.with_bias(bias.stand_in(self._mean_square, losses.typical_cost))
+        return dual_ascent.TrainingRows(X, examples, squares, bias, self.settings.seed)
+
+    def _mean_square_in_ascent(self, losses: Losses) -> float:
+        rows = self._rows(losses)
+        return max(self._mean_square + rows.X.bias**2 - rows.bias.length**2, 0)
 
     @cached_property
     def _lasso(self) -> "Lasso":

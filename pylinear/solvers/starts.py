@@ -1,4 +1,4 @@
-"""Where Newton's method begins: its weights, and how softly a hinge is first smoothed."""
+"""Where a solve begins: its weights, and how softly a hinge is first smoothed."""
 
 from collections.abc import Callable
 
@@ -25,16 +25,23 @@ def zeros(objective: Objective) -> Array:
     return np.zeros((objective.n_weights, len(objective.losses)))
 
 
+def at_mean_label(objective: Objective) -> Array | None:
+    """Where regression with a free bias begins, however far its labels are from 0."""
+    shards, losses, penalty = objective
+    is_regression = isinstance(losses, Separable) and losses.problem.task is Task.REGRESSION
+    if not is_regression or penalty.n_ridged == penalty.n_weights:
+        return None
+    weights = zeros(objective)
+    weights[-1] = _mean(shards, _weight_and_total)
+    return weights
+
+
 def rough_weights(objective: Objective) -> Array:
     """The first steps from 0 only find roughly which rows matter, and a sample does that too."""
-    losses, penalty = objective.losses, objective.penalty
     needed = max(SAMPLE_ROWS_PER_WEIGHT * objective.n_weights, MIN_SAMPLE_ROWS)
     if objective.shards.n_rows < THINNING * needed:
-        weights = zeros(objective)
-        is_regression = isinstance(losses, Separable) and losses.problem.task is Task.REGRESSION
-        if is_regression and penalty.n_ridged < penalty.n_weights:
-            weights[-1] = _mean(objective.shards, _weight_and_total)  # the free bias
-        return weights
+        weights = at_mean_label(objective)
+        return zeros(objective) if weights is None else weights
     sample = objective._replace(shards=objective.shards.thinned(THINNING))
     goal = Goal(SAMPLE_TOLERANCE, sample.value_at_zero())
     with progress.part(1 / THINNING):
