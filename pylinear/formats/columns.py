@@ -3,6 +3,8 @@
 Small indices are looked up in a plain array, and large (hashed) ones in a hash table.
 """
 
+from functools import partial
+
 import numpy as np
 
 from pylinear._loops import numbering
@@ -43,13 +45,11 @@ class Numbering:
         seen = np.zeros(origin + min(greatest + 1, LEAST_LARGE), np.uint8)
         each(lambda block: numbering.mark(block, origin, seen), blocks)
 
-        small, large = np.flatnonzero(seen[origin:].view(bool)), self._large_indices()
+        large = self._large_indices()
         order = np.argsort(large)
-        columns = np.empty(len(seen), np.int32)
-        columns[origin + small] = np.arange(len(small))
-        columns[origin - 1 - order] = np.arange(len(small), len(small) + len(large))
-        each(lambda block: numbering.decode(block, origin, columns), blocks)
-        return np.concatenate([small, large[order]], dtype=np.int64)
+        each(partial(numbering.decode, origin=origin, columns=_columns(seen, order)), blocks)
+        small = np.flatnonzero(seen[origin:].view(bool)).astype(np.int64, copy=False)
+        return np.concatenate([small, large[order]]) if len(large) else small
 
     def _large_indices(self) -> Array:
         """In order of arrival."""
@@ -68,6 +68,14 @@ class Numbering:
             self.serials = np.zeros(len(self.keys), np.int32)
             codes = np.empty(len(known), np.int32)
             numbering.encode(known, LEAST_LARGE, self.keys, self.serials, 0, codes)
+
+
+def _columns(seen: Array, order: Array) -> Array:
+    """The column of each code. Those of the large indices come first, and were all seen."""
+    n_large, columns = len(order), np.cumsum(seen, dtype=np.int32)
+    columns -= n_large + 1
+    columns[n_large - 1 - order] = np.count_nonzero(seen) - n_large + np.arange(n_large)
+    return columns
 
 
 class Alignment:

@@ -2,7 +2,7 @@
 
 from pylinear.matrix.base import Matrix
 from pylinear.matrix.dense import Dense
-from pylinear.matrix.sparse import Sparse
+from pylinear.matrix.sparse import ENTRY_BYTES, Sparse
 from pylinear.matrix.stored import Stored
 
-__all__ = ["Dense", "Matrix", "Sparse", "Stored"]
+__all__ = ["ENTRY_BYTES", "Dense", "Matrix", "Sparse", "Stored"]

@@ -61,7 +61,7 @@ def _blocks(R: Array, n_features: int, may_share: bool) -> Iterator[_Block]:
         return np.array_split(rows, -(-len(rows) // most)) if len(rows) else []
 
     is_left = np.ones(len(R), bool)
-    for rows in _shared_rows(R, n_features) if may_share else ():
+    for rows in _shared_rows(R, n_features) if may_share and R.shape[1] > 1 else ():
         is_left[rows] = False
         shares = {j: weight for j, weight in enumerate(R[rows[0]].tolist()) if weight}
         yield from (_Block(piece, np.ones(len(piece)), shares) for piece in pieces(rows))

@@ -9,6 +9,8 @@ from pylinear._loops.rows import Rows
 from pylinear.arrays import Array
 from pylinear.matrix.stored import Stored
 
+ENTRY_BYTES = 12  # at most, for a value and its index
+
 
 class Sparse(Stored):
     """`indices` are int32 or uint16, ascending and distinct in each row; `starts` are int64."""

@@ -28,10 +28,11 @@ def transposed(X: Stored) -> Sparse:
     def count(start: int, stop: int) -> tuple[tuple[int, int], Array]:
         return (start, stop), X.row_range(start, stop).column_counts()
 
-    spans, parts = zip(*parallel.over_ranges(count, X.shape[0], X.n_entries), strict=True)
-    counts = np.array(parts)
-    starts = np.concatenate([[0], counts.sum(axis=0).cumsum()])
-    cursors = starts[:-1] + counts.cumsum(axis=0) - counts
+    spans, cursors = zip(*parallel.over_ranges(count, X.shape[0], X.n_entries), strict=True)
+    ends = np.cumsum(sum(cursors))
+    for counts in reversed(cursors):  # each part's entries end where the next one's begin
+        ends = np.subtract(ends, counts, out=counts)
+    starts = np.append(cursors[0], X.n_entries)
     values, indices = np.empty(X.n_entries), np.empty(X.n_entries, np.int32)
 
     def scatter(part: int) -> None:

@@ -155,12 +155,25 @@ class Line:
         return slope, self._penalty_curvature + curvature
 
     def at(self, steps: Array) -> Point:
-        objective = self.start.objective
-        shards, losses, _ = objective
-        result = shards.X.keep(
-            _evaluate_along, shards.examples, losses, self.start.cache, self._changes, steps
-        )
-        return objective.point(self.start.weights + steps * self.direction, *result)
+        return self.arrival(steps).evaluated()
+
+    def arrival(self, steps: Array) -> Arrival:
+        start = self.start
+        scores = start.cache.derive(_advance, self._changes, steps)
+        return Arrival(start.objective, start.weights + steps * self.direction, scores)
+
+
+class Arrival(NamedTuple):
+    """A point yet to be evaluated. Dropping its line first saves a third of the memory for rows."""
+
+    objective: Objective
+    weights: Array
+    scores_and_centres: Spread[tuple[Array, Array | None]]
+
+    def evaluated(self) -> Point:
+        shards, losses, _ = self.objective
+        result = shards.X.keep(_evaluate_pair, shards.examples, losses, self.scores_and_centres)
+        return self.objective.point(self.weights, *result)
 
 
 def column_dots(A: Array, B: Array) -> Array:
@@ -206,12 +219,16 @@ def _evaluate_at(
     return _evaluate(X, examples, losses, scores, centres)
 
 
-def _evaluate_along(
-    X: Matrix, examples: Examples, losses: Losses, cache: Cache, changes: Array, steps: Array
-) -> tuple[Cache, _Totals]:
+def _advance(cache: Cache, changes: Array, steps: Array) -> tuple[Array, Array | None]:
     scores = changes * steps
     scores += cache.scores
-    return _evaluate(X, examples, losses, scores, cache.centres)
+    return scores, cache.centres
+
+
+def _evaluate_pair(
+    X: Matrix, examples: Examples, losses: Losses, pair: tuple[Array, Array | None]
+) -> tuple[Cache, _Totals]:
+    return _evaluate(X, examples, losses, *pair)
 
 
 def _recentre(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pylinear.arrays import Array
-from pylinear.matrix import Matrix, Stored
+from pylinear.matrix import ENTRY_BYTES, Matrix, Stored
 from pylinear.places import Local, Spread
 
 EMPTY_FOLD = "every training row of a fold has weight 0; use fewer folds"
@@ -63,7 +63,7 @@ class Shards(NamedTuple):
             return self
         rows = np.flatnonzero(examples.weights)
         room = min(COPIED_BYTES, self.spare_bytes / 4) * (1 - len(rows) / self.n_rows)
-        if not len(rows) or 12 * self.n_entries + 24 * self.n_rows > room:
+        if not len(rows) or ENTRY_BYTES * self.n_entries + 24 * self.n_rows > room:
             return self
         return self._replace(
             X=Local.of(X.take(rows)),

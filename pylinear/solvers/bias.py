@@ -23,7 +23,7 @@ class Bias(NamedTuple):
 
     def stand_in(self, mean_square: float, cost: float) -> float:
         """The column that ascent sees, given the mean ‖x‖² with this one."""
-        diagonal = max(mean_square - self.length**2, 0) + 0.5 / max(cost, 1e-100)
+        diagonal = max(mean_square - self.length * self.length, 0) + 0.5 / max(cost, 1e-100)
         short = math.sqrt(SHARE * diagonal)
         return short if self.is_free else min(self.length, max(short, self.length / MAX_SHORTENING))
 

@@ -13,7 +13,7 @@ import numpy as np
 from pylinear import parallel
 from pylinear.arrays import Array
 from pylinear.objectives.losses import Separable
-from pylinear.objectives.objective import Line, Point, column_dots
+from pylinear.objectives.objective import Arrival, Line, Point, column_dots
 from pylinear.problems import Task
 from pylinear.solvers.batch import Batch
 from pylinear.solvers.line_search import best_steps
@@ -43,11 +43,14 @@ def minimize(
     while live := batch.unfinished(point, point.value, _gap(point, batch.gain)):
         point = live = smoothing.renewed(live, batch)
         preconditioner.prepare(point, numbers[batch.targets], batch.distance)
-        point, batch.gain = _step(point, _newton_direction(point, preconditioner))
+        arrival, batch.gain = _step(point, _newton_direction(point, preconditioner))
+        del point, live
+        point = arrival.evaluated()
+        del arrival
     return batch.solution
 
 
-def _step(point: Point, direction: Array) -> tuple[Point, Array]:
+def _step(point: Point, direction: Array) -> tuple[Arrival, Array]:
     """The next point, and the gain that the step promised."""
     line, slope = Line(point, direction), column_dots(point.gradient, direction)
     steps = best_steps(line.derivatives, slope, LINE_REDUCTION)
@@ -59,7 +62,7 @@ def _step(point: Point, direction: Array) -> tuple[Point, Array]:
     for column in np.flatnonzero(gain <= ROUNDING**0.5 * np.abs(point.value)):
         change, w = lengths[column] * direction[:, column], point.weights[:, column]
         gain[column] *= (np.abs(change) > ROUNDING * np.abs(w)).any()
-    return line.at(steps), gain
+    return line.arrival(steps), gain
 
 
 class _Smoothing:

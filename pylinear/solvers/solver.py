@@ -51,22 +51,24 @@ class Solver:
             return one_class.minimize(self.shards, losses, nu, settings.tolerance)
         objective = self._objective(losses)
         method, one_by_one = self._method(objective)
-        solution = Solution.blank(objective.n_weights, len(losses))
-        everything = np.arange(len(losses))
+        self._has_solved = True
 
-        def solve_batch(targets: Array) -> None:
+        def solve_batch(targets: Array) -> Solution:
             part = objective.take(targets)
             at_zero = self._value_at_zero(part)
             # A free bias can take the objective towards 0 without end, if there is one class.
             goal = Goal(settings.tolerance, at_zero, settings.free_bias * 1e-30 * at_zero.max())
-            solution.put(targets, method(part, goal, None if start is None else start[:, targets]))
+            return method(part, goal, None if start is None else start[:, targets])
 
-        if one_by_one:
-            progress.each(solve_batch, list(everything[:, None]))
-        else:
-            n_batches = -(-len(losses) // choice.batch_size(objective))
-            progress.in_turn(solve_batch, np.array_split(everything, n_batches))
-        self._has_solved = True
+        everything = np.arange(len(losses))
+        size = 1 if one_by_one else choice.batch_size(objective)
+        if size >= len(losses):
+            return solve_batch(everything)
+        solution = Solution.blank(objective.n_weights, len(losses))
+        (progress.each if one_by_one else progress.in_turn)(
+            lambda targets: solution.put(targets, solve_batch(targets)),
+            np.array_split(everything, -(-len(losses) // size)),
+        )
         return solution
 
     def _objective(self, losses: Losses) -> Objective:
@@ -93,6 +95,7 @@ class Solver:
         trial = partial(self._trial, objective.losses)
         if passes := choice.ascent_passes(objective, mean_square, trial):
             return partial(self._ascend, passes), True
+        vars(self).pop("_squares", None)  # which only ascent reads
         newton_method = partial(self._newton, len(objective.losses))
         return newton_method, choice.newton_goes_one_by_one(self.shards)
 
@@ -135,14 +138,17 @@ class Solver:
     def _rows(self, losses: Losses) -> dual_ascent.TrainingRows:
         in_memory, squares = self.shards.in_memory(), self._squares.whole
         assert in_memory and squares is not None
-        X, examples = in_memory
-        bias = Bias(X.bias, self.settings.free_bias)
-        X = X.with_bias(bias.stand_in(self._mean_square, losses.typical_cost))
+        (X, examples), (bias, stand_in) = in_memory, self._bias(losses)
+        X = X.with_bias(stand_in)
         return dual_ascent.TrainingRows(X, examples, squares, bias, self.settings.seed)
 
     def _mean_square_in_ascent(self, losses: Losses) -> float:
-        rows = self._rows(losses)
-        return max(self._mean_square + rows.X.bias**2 - rows.bias.length**2, 0)
+        bias, stand_in = self._bias(losses)
+        return max(self._mean_square + stand_in**2 - bias.length**2, 0)
+
+    def _bias(self, losses: Losses) -> tuple[Bias, float]:
+        bias = Bias(self.settings.bias, self.settings.free_bias)
+        return bias, bias.stand_in(self._mean_square, losses.typical_cost)
 
     @cached_property
     def _lasso(self) -> "Lasso":

@@ -9,6 +9,7 @@ import numpy as np
 
 from pylinear import memory, parallel
 from pylinear.errors import PylinearError
+from pylinear.matrix import ENTRY_BYTES
 from pylinear.places import Local
 from pylinear.settings import Settings
 from pylinear.workflow.dataset import Dataset
@@ -16,7 +17,6 @@ from pylinear.workflow.dataset import Dataset
 if TYPE_CHECKING:
     from pylinear.places.store import Store
 
-ENTRY_BYTES = 12  # a value and its index
 ROW_BYTES = 96  # a row's label and offset, and a solver's state for one target
 # Shares of the budget: rows that stay in one piece, pieces held in memory when they take turns,
 # the pieces that are being worked on, and a solver's own arrays.

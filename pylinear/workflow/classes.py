@@ -13,6 +13,7 @@ from pylinear.settings import Settings
 from pylinear.workflow.dataset import Dataset
 
 MAX_CLASSES = 50_000
+CENSUS_ROWS = 1 << 16  # at a time, or counting short rows would take more memory than solving
 
 
 class Classes(NamedTuple):
@@ -52,9 +53,13 @@ def _is_fold(examples: Examples) -> bool:
 
 
 def _census(examples: Examples) -> list[tuple[Array, Array, Array]]:
-    rows = np.flatnonzero(weights := examples.row_weights)
-    ranks = examples.start + rows if examples.ranks is None else examples.ranks[rows]
-    return [_tabulate(examples.y[rows], ranks, weights[rows])]
+    tables = []
+    for start in range(0, len(examples.y) or 1, CENSUS_ROWS):
+        part = examples.row_range(start, start + CENSUS_ROWS)
+        rows = np.flatnonzero(weights := part.row_weights)
+        ranks = part.start + rows if part.ranks is None else part.ranks[rows]
+        tables.append(_tabulate(part.y[rows], ranks, weights[rows]))
+    return tables
 
 
 def _tabulate(y: Array, ranks: Array, weights: Array) -> tuple[Array, Array, Array]:

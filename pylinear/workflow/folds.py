@@ -17,6 +17,8 @@ from pylinear.workflow.dataset import Dataset
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+COPIED_ENTRIES = 1 << 19  # of held-out rows, at a time
+
 
 class Folds(NamedTuple):
     """Fold f holds out the rows whose ranks run from `bounds[f]` up to `bounds[f + 1]`."""
@@ -61,7 +63,9 @@ def stratified_folds(data: Dataset, n_folds: int, seed: int) -> Folds:
 def held_out_scores(X: Matrix, held_out: Examples, W: Array) -> tuple[Array, Array]:
     """The labels and scores of a shard's held-out rows."""
     rows = np.flatnonzero(held_out.row_weights)
-    return held_out.y[rows], X.take(rows).dot(W)
+    n_parts = X.n_entries * len(rows) // (COPIED_ENTRIES * X.shape[0] + 1) + 1
+    scores = [X.take(part).dot(W).T for part in np.array_split(rows, n_parts)]
+    return held_out.y[rows], np.hstack(scores).T
 
 
 def _at_most_one_per_row(n_folds: int, n_rows: int) -> int:

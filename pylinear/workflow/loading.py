@@ -17,7 +17,7 @@ from pylinear import memory, parallel
 from pylinear.arrays import Array
 from pylinear.errors import PylinearError
 from pylinear.formats.libsvm import NO_ROWS, Labels, Table, read_tables
-from pylinear.matrix import Sparse, Stored
+from pylinear.matrix import ENTRY_BYTES, Sparse, Stored
 from pylinear.model import NO_INDICES
 from pylinear.objectives.shards import Examples
 from pylinear.places import Local
@@ -25,7 +25,6 @@ from pylinear.places.base import OneEach
 from pylinear.problems import Task
 from pylinear.settings import Settings
 from pylinear.workflow.budget import (
-    ENTRY_BYTES,
     STORE_SHARE,
     WHOLE_SHARE,
     block_bytes,
