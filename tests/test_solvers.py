@@ -17,7 +17,7 @@ from sklearn.svm import SVC, OneClassSVM
 import pylinear
 from pylinear.python.api import dataset_of
 from pylinear.settings import Settings
-from pylinear.solvers import choice, momentum, newton
+from pylinear.solvers import choice, dual_ascent, momentum, newton
 from pylinear.workflow.trainer import Trainer
 
 SHAPES = {
@@ -81,6 +81,35 @@ def test_ascent_alone_finds_a_long_or_free_bias(solver, C, bias, is_warm, seed):
     W = np.vstack([ascent.weights, ascent.intercepts / settings["bias"]])
     own = objective(solver, stored, y, ascent.labels, W, C=C)
     assert own - settings["free_bias"] * W[-1] @ W[-1] / 2 == pytest.approx(info["objective"])
+
+
+def one_hot_rows(solver, seed):
+    random = np.random.default_rng(seed)
+    X = np.hstack([np.eye(n)[random.integers(n, size=600)] for n in (2, 3, 3, 4, 5, 8, 300)])
+    scores = X @ random.standard_normal((X.shape[1], 3)) + 2 * random.standard_normal((600, 3))
+    return sparse.csr_array(X), scores[:, 0] if solver > 10 else scores.argmax(axis=1)
+
+
+@given(st.sampled_from([0, 1, 3, 4, 12, 13]), st.sampled_from([-1, 1, 10]), st.integers(0, 999))
+def test_ascent_with_common_columns_tied_bounds_the_optimum(solver, bias, seed):
+    X, y = one_hot_rows(solver, seed)
+    settings = {"solver": solver, "bias": bias, "free_bias": bias == 1 and solver in (0, 3, 12)}
+    with patch.object(choice, "ascent_passes", lambda *_: 1e6):
+        ascent = pylinear.train(X, y, **settings).info
+    with patch.object(choice, "ascent_passes", lambda *_: 0):
+        best = pylinear.train(X, y, eps=1e-4, **settings).info
+    assert ascent["objective"] - ascent["duality_gap"] <= best["objective"]
+    assert best["objective"] - best["duality_gap"] <= ascent["objective"]
+    assert ascent["duality_gap"] <= 1e-3 * ascent["objective"]
+
+
+@pytest.mark.parametrize("solver", [0, 1, 12])
+def test_tying_common_columns_saves_sweeps(solver, monkeypatch):
+    monkeypatch.setattr(choice, "ascent_passes", lambda *_: 1e6)
+    tied = pylinear.train(*one_hot_rows(solver, 0), solver=solver, C=5)
+    monkeypatch.setattr(dual_ascent, "TIE_PASSES", np.inf)
+    plain = pylinear.train(*one_hot_rows(solver, 0), solver=solver, C=5)
+    assert tied.info["iterations"] < 0.7 * plain.info["iterations"]
 
 
 @pytest.mark.parametrize("solver", [1, 3, 4, 12, 13])

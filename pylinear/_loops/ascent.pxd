@@ -24,6 +24,9 @@ cdef class Ascent:
     cdef Py_ssize_t stride
     cdef Py_ssize_t run
     cdef bint is_wide
+    cdef const float *shares
+    cdef object kept_shares
+    cdef Rows added
     cdef object weights
     cdef int32_t[::1] active
     cdef int32_t[::1] eager
@@ -32,5 +35,6 @@ cdef class Ascent:
 
     cdef void prefetch(self, Py_ssize_t far, Py_ssize_t near) noexcept nogil
     cdef void prefetch_weights(self, Py_ssize_t i, Py_ssize_t column) noexcept nogil
+    cdef void add(self, Py_ssize_t i, Py_ssize_t column, double scale) noexcept nogil
     cdef Step step(self, Py_ssize_t i, double firmness) noexcept nogil
     cdef double revisit(self, Py_ssize_t size, double least) noexcept nogil

@@ -5,7 +5,7 @@ import cython
 from cython.cimports.libc.math import INFINITY
 from cython.cimports.libc.stdint import int32_t, uint64_t
 from cython.cimports.pylinear._loops.cpu import prefetch
-from cython.cimports.pylinear._loops.rows import Row, Rows, column_at
+from cython.cimports.pylinear._loops.rows import Row, Rows, column_at, value_at
 from cython.cimports.pylinear._loops.sweep import look_ahead, shuffle
 
 Index = cython.typedef(cython.Py_ssize_t)
@@ -23,6 +23,12 @@ class Ascent:
         self.stride, self.is_wide = W.shape[1], 8 * W.shape[0] * W.shape[1] > CACHE_BYTES
         self.active, self.eager, self.rises, self.run = active, eager, rises, run
 
+    def share_steps(self, shares: cython.const[cython.float][::1] | None, added: Rows):
+        """Steps add these shares of the stored columns of `added`, which is X but for its bias."""
+        self.kept_shares, self.added, self.shares = shares, added, cython.NULL
+        if shares is not None:
+            self.shares = cython.address(shares[0])
+
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
@@ -37,6 +43,24 @@ class Ascent:
         p: Index
         for p in range(row.length if self.is_wide else 0):
             prefetch(self.W + column_at(cython.address(row), p) * self.stride + column)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def add(self, i: Index, column: Index, scale: cython.double) -> cython.void:
+        """Add its shares of scale·xᵢ to a column of W."""
+        if self.stride == 1 and not self.shares:
+            self.added.add(i, scale, self.W)
+            return
+        row: Row = self.X.row(i)
+        w: cython.p_double = self.W + column
+        p: Index
+        for p in range(row.length):
+            j: Index = column_at(cython.address(row), p)
+            change: cython.double = scale * value_at(cython.address(row), p)
+            w[j * self.stride] += change * self.shares[j] if self.shares else change
+        if self.X.bias:
+            w[self.X.n_stored * self.stride] += scale * self.added.bias
 
     @cython.cfunc
     @cython.nogil

@@ -260,7 +260,7 @@ class JointDual(Ascent):
             old: cython.double = self.duals[i, self.chosen[c]]
             step.gap += ((cost if c == own else 0) - old) * (residuals[c] - least)
             self.joint.pulled[c] = old + length * (residuals[c] - least)
-        together = self.joint.project(size, own, cost) > k // 5
+        together = self.joint.project(size, own, cost) > k // 5 and not self.shares
         for m in range(self.stride):
             changes[m] = 0
         for c in range(size):
@@ -272,7 +272,7 @@ class JointDual(Ascent):
                 if not together:
                     self.add(i, m, changes[m])
         if together:
-            self.X.add_many(i, changes, self.stride, self.W)
+            self.added.add_many(i, changes, self.stride, self.W)
         return step
 
     @cython.cfunc
@@ -287,19 +287,6 @@ class JointDual(Ascent):
         for p in range(row.length):
             total += value_at(cython.address(row), p) * w[column_at(cython.address(row), p) * k]
         return total
-
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
-    def add(self, i: Index, m: Index, scale: cython.double) -> cython.void:
-        row: Row = self.X.row(i)
-        p: Index
-        k: Index = self.stride
-        w: cython.p_double = self.W + m
-        for p in range(row.length):
-            w[column_at(cython.address(row), p) * k] += scale * value_at(cython.address(row), p)
-        if self.X.bias:
-            w[self.X.n_stored * k] += scale * self.X.bias
 
     def total_gain(self):
         i: Index

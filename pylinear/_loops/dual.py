@@ -99,7 +99,7 @@ class Dual(Ascent):
             max(free / max(example.square + box.softness, TINY), box.low), box.high
         )
         example.dual = new
-        self.X.add(i, new - old, self.W)
+        self.add(i, 0, new - old)
         before: cython.double = self.gain(box, old, residual)
         after: cython.double = (
             self.gain(box, new, residual) - 0.5 * example.square * (new - old) ** 2

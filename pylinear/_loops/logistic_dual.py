@@ -43,7 +43,7 @@ class LogisticDual(Ascent):
         reach: cython.double = example.cost * example.square
         new: cython.double = _best_share(margin, old, reach)
         example.dual = example.aim * example.cost * new
-        self.X.add(i, example.aim * example.cost * (new - old), self.W)
+        self.add(i, 0, example.aim * example.cost * (new - old))
         before: cython.double = _entropy(old) - old * margin
         after: cython.double = _entropy(new) - new * margin - 0.5 * reach * (new - old) ** 2
         rise: cython.double = example.cost * (after - before)

@@ -164,17 +164,25 @@ def add_squares(
                 out[X.n_stored, j] += X.bias * X.bias * scales[j]
 
 
-def square_rows(X: Rows, out: cython.double[::1], start: Index, stop: Index):
-    """outᵢ = ‖xᵢ‖²"""
+def square_rows(
+    X: Rows,
+    shares: cython.const[cython.float][::1] | None,
+    out: cython.double[::1],
+    start: Index,
+    stop: Index,
+):
+    """outᵢ = Σ sharesⱼ·xᵢⱼ², where the bias's share is 1, as are all if `shares` is None."""
     i: Index
     p: Index
+    is_shared: cython.bint = shares is not None
     with cython.nogil:
         for i in range(start, stop):
             row: Row = X.row(i)
             total: cython.double = X.bias * X.bias
             for p in range(row.length):
                 value: cython.double = value_at(cython.address(row), p)
-                total += value * value
+                share: cython.double = shares[column_at(cython.address(row), p)] if is_shared else 1
+                total += share * value * value
             out[i] = total
 
 

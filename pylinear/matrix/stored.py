@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from copy import copy
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from operator import iadd
 from typing import TYPE_CHECKING, Any, Self
 
@@ -110,11 +110,11 @@ class Stored(Matrix):
 
         return self._sum(add, (), (self.shape[1], R.shape[1]), R.shape[1])
 
-    def row_squares(self) -> Array:
+    def row_squares(self, shares: Array | None = None) -> Array:
+        """With float32 `shares`, each column's square counts for its own."""
         out = np.empty(self.shape[0])
-        parallel.over_ranges(
-            lambda *span: products.square_rows(self.rows, out, *span), len(out), self.n_entries
-        )
+        fill = partial(products.square_rows, self.rows, shares, out)
+        parallel.over_ranges(fill, len(out), self.n_entries)
         return out
 
     def add_grams(self, R: Array, out: Sequence[Array]) -> None:

@@ -13,7 +13,6 @@ from collections.abc import Callable
 import numpy as np
 
 from pylinear.arrays import Array
-from pylinear.matrix import Stored
 
 SHARE, DAMPING = 0.9, 0.9  # of the last move, and its fall at each setback
 PATIENCE = 16  # pushes that are passed over first, since an easy problem ends before it gains
@@ -24,15 +23,21 @@ ROW_OVERHEAD = 30  # entries' worth of time that any row takes in a sweep
 class Momentum:
     """It changes `W` and `duals` in place. No dual of row i exceeds `caps[i]` in size.
 
-    The dual objective is `total_gain()` less ½‖W‖².
+    `image(rows, changes)` is what changing the duals of those rows does to W.
     """
 
     def __init__(
-        self, X: Stored, W: Array, duals: Array, caps: Array, total_gain: Callable[[], float]
+        self,
+        W: Array,
+        duals: Array,
+        caps: Array,
+        row_length: float,
+        dual_value: Callable[[], float],
+        image: Callable[[Array, Array], Array],
     ) -> None:
-        self.X, self.W, self.duals, self.caps = X, W, duals, caps
-        self._total_gain, self._value = total_gain, -np.inf
-        row_time = ROW_OVERHEAD + X.n_entries / len(duals)
+        self.W, self.duals, self.caps = W, duals, caps
+        self._dual_value, self._image, self._value = dual_value, image, -np.inf
+        row_time = ROW_OVERHEAD + row_length
         self._period = SWEPT_PER_VALUE * (duals.size + W.size) / row_time
         self._swept, self._n_pushes, self._share = 0, -PATIENCE, SHARE
         self._last: tuple[Array, Array] | None = None
@@ -44,18 +49,17 @@ class Momentum:
         self._swept, self._n_pushes = 0, self._n_pushes + 1
         if self._n_pushes < 0:
             return
-        before, self._value = self._value, self._total_gain() - 0.5 * np.vdot(self.W, self.W)
+        before, self._value = self._value, self._dual_value()
         last, self._last = self._last, (self.W.copy(), self.duals.copy())
         if self._value < before:
             self._share *= DAMPING
         elif last:
             self._push(*last, min(self._n_pushes / (self._n_pushes + 3), self._share))
 
-    def ignore(self, change: Array) -> None:
-        """The last row of W has just changed by this, which is no part of the duals' moves."""
-        self._value -= float(np.vdot(change, self.W[-1:] - change / 2))
+    def ignore(self, columns: Array, changes: Array) -> None:
+        """These rows of W have changed, but not through the duals."""
         if self._last:
-            self._last[0][-1:] += change
+            self._last[0][columns] += changes
 
     def _push(self, last_W: Array, last_duals: Array, share: float) -> None:
         rows = np.flatnonzero((self.duals != last_duals).any(axis=1))
@@ -68,4 +72,4 @@ class Momentum:
         self.duals[rows] = duals + reach * moves
         self.W += share * (self.W - last_W)
         if len(short := np.flatnonzero(reach < share)):
-            self.W -= self.X.take(rows[short]).transposed_dot((share - reach[short]) * moves[short])
+            self.W -= self._image(rows[short], (share - reach[short]) * moves[short])

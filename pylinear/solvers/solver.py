@@ -17,9 +17,10 @@ from pylinear.places import Local, Spread
 from pylinear.problems import Task
 from pylinear.settings import Settings
 from pylinear.solvers import choice, dual_ascent, newton, starts
-from pylinear.solvers.bias import Bias
+from pylinear.solvers.dual_state import TrainingRows
 from pylinear.solvers.path import Path
 from pylinear.solvers.stopping import Goal, Solution
+from pylinear.solvers.tether import bias_share
 
 if TYPE_CHECKING:
     from pylinear.solvers.lasso import Lasso
@@ -114,7 +115,7 @@ class Solver:
         losses = objective.losses
         start = starts.at_mean_label(objective) if start is None else start
         weights = None if start is None else unstacked(start, losses.width)
-        solution, duals = dual_ascent.maximize(self._rows(losses), losses, goal, passes, weights)
+        solution, duals = dual_ascent.maximize(self._rows(), losses, goal, passes, weights)
         if solution.converged.all():
             return solution
         centres = Local.of(np.asfortranarray(duals)) if losses.smoothed else None
@@ -122,8 +123,7 @@ class Solver:
         return finished._replace(iterations=solution.iterations + finished.iterations)
 
     def _trial(self, losses: Losses, passes: float) -> float:
-        first = losses.take(np.arange(1))
-        return dual_ascent.relative_gap_after(self._rows(first), first, passes)
+        return dual_ascent.relative_gap_after(self._rows(), losses.take(np.arange(1)), passes)
 
     def _value_at_zero(self, objective: Objective) -> Array:
         """It is proportional to C, so a search finds it only once."""
@@ -135,20 +135,20 @@ class Solver:
             known.update(zip(names, objective.value_at_zero() / losses.costs, strict=True))
         return np.asarray(np.array([known[name] for name in names]) * losses.costs)
 
-    def _rows(self, losses: Losses) -> dual_ascent.TrainingRows:
-        in_memory, squares = self.shards.in_memory(), self._squares.whole
+    def _rows(self) -> TrainingRows:
+        in_memory, squares, settings = self.shards.in_memory(), self._squares.whole, self.settings
         assert in_memory and squares is not None
-        (X, examples), (bias, stand_in) = in_memory, self._bias(losses)
-        X = X.with_bias(stand_in)
-        return dual_ascent.TrainingRows(X, examples, squares, bias, self.settings.seed)
+        stored = self._mean_square_and_bias()[0]
+        return TrainingRows(*in_memory, squares, stored, settings.free_bias, settings.seed)
 
     def _mean_square_in_ascent(self, losses: Losses) -> float:
-        bias, stand_in = self._bias(losses)
-        return max(self._mean_square + stand_in**2 - bias.length**2, 0)
+        stored, bias = self._mean_square_and_bias()
+        share = bias_share(bias, self.settings.free_bias, stored, losses.typical_cost)
+        return stored + share * bias**2
 
-    def _bias(self, losses: Losses) -> tuple[Bias, float]:
-        bias = Bias(self.settings.bias, self.settings.free_bias)
-        return bias, bias.stand_in(self._mean_square, losses.typical_cost)
+    def _mean_square_and_bias(self) -> tuple[float, float]:
+        bias = max(self.settings.bias, 0)
+        return max(self._mean_square - bias**2, 0), bias
 
     @cached_property
     def _lasso(self) -> "Lasso":

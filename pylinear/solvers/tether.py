@@ -1,0 +1,89 @@
+"""The proximal method (Rockafellar, 1976), for columns that many rows have in dual ascent.
+
+Through such a column, a step on one row is undone by the steps on the others. So its weight takes
+only a share of each step, which holds it too firmly, but to a centre that keeps moving to where the
+weight has got: w = centre + share·Xᵀα. The rows then seem much shorter, and need fewer sweeps.
+This also frees the duals from summing to 0 where a bias has no penalty.
+"""
+
+import numpy as np
+
+from pylinear.arrays import Array
+from pylinear.matrix import Stored
+
+BIAS_PART = 0.05  # of the dual's diagonal, which a bias may have
+LEAST_SHARE = 1e-4  # or a weight could take too many shifts to get far
+# Measured on one-hot, tabular and text data. A weight is held by this times the root of the loss's
+# curvature in it; curved rows must outnumber such weights, or they would not hold them all.
+FIRMNESS, ROWS_PER_COLUMN = 0.25, 10
+SAMPLE_ROWS, LEAST_SHORTENING = 4000, 1.5  # of the mean ‖x‖², in a sample
+
+
+def bias_share(bias: float, is_free: bool, mean_square: float, cost: float) -> float:
+    """`mean_square` is the mean ‖x‖² without the bias."""
+    room = BIAS_PART * (mean_square + 0.5 / max(cost, 1e-100))
+    if is_free:
+        return room
+    return 1.0 if bias <= room**0.5 else max(room / bias / bias, LEAST_SHARE)
+
+
+def common_shares(X: Stored, curvature: Array, n_curved: float) -> Array | None:
+    """Each column's share of a step, if such shares shorten the rows enough to be worth having."""
+    rows = np.flatnonzero(curvature)
+    rows = rows[:: (stride := len(rows) // SAMPLE_ROWS + 1)]
+    totals = X.take(rows).column_squares(stride * curvature[rows, None])[:, 0]
+    if not LEAST_SHORTENING * (_shares(totals, n_curved / stride) @ totals) < totals.sum():
+        return None
+    return _shares(X.column_squares(curvature[:, None])[:, 0], n_curved)
+
+
+def _shares(curvature: Array, n_curved: float) -> Array:
+    used = np.flatnonzero(curvature > 0)
+    common = used[np.argsort(-curvature[used])[: int(n_curved / ROWS_PER_COLUMN)]]
+    shares = np.ones(len(curvature), np.float32)
+    shares[common] = np.maximum(1 / (1 + FIRMNESS * np.sqrt(curvature[common])), LEAST_SHARE)
+    return shares
+
+
+class Tether:
+    """It changes W in place. Its arrays have a row for each of its `columns`, which ascend."""
+
+    def __init__(self, W: Array, free_bias: bool) -> None:
+        self.W, self.free_bias = W, free_bias
+        self.columns, self.centres = np.zeros(0, int), W[:0]
+        self.shares, self.is_penalised = np.zeros((0, 1)), np.zeros((0, 1), bool)
+        self._shifted = 0.0  # what shifts have added to Σ w²/share
+
+    def tie(self, columns: Array, shares: Array) -> None:
+        """From now on these columns, which include any earlier ones, take these shares."""
+        images = self.W[columns]
+        images[columns.searchsorted(self.columns)] = self._images()
+        self.columns, self.shares = columns, shares[:, None]
+        self.centres = self.W[columns] - self.shares * images
+        self.is_penalised = columns[:, None] < len(self.W) - self.free_bias
+
+    def lag(self) -> Array:
+        """How far the centres must shift to follow the weights."""
+        return np.asarray(-self.shares * self._gradient())
+
+    def shift(self, changes: Array) -> None:
+        weights = self.W[self.columns]
+        self._shifted += float(np.vdot(changes / self.shares, 2 * weights + changes))
+        self.W[self.columns], self.centres = weights + changes, self.centres + changes
+
+    def gap(self) -> float:
+        """The duality gap beyond the rows' own; a free bias's is as in Newton's method."""
+        gradient = self._gradient()
+        free = abs(gradient) * (1 + abs(self.W[self.columns]))
+        return float(np.where(self.is_penalised, gradient**2 / 2, free).sum())
+
+    def held_square(self) -> float:
+        """What the dual objective of the sweeps adds to ‖W‖². A shift leaves their sum as it is."""
+        return float(np.sum((1 / self.shares - 1) * self.W[self.columns] ** 2)) - self._shifted
+
+    def _gradient(self) -> Array:
+        return np.asarray(self.is_penalised * self.W[self.columns] - self._images())
+
+    def _images(self) -> Array:
+        """Xᵀα"""
+        return np.asarray((self.W[self.columns] - self.centres) / self.shares)
