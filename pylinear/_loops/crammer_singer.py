@@ -219,6 +219,10 @@ class JointDual(Ascent):
         m: Index
         fetched: Index = -4
         prefetch(cython.address(self.watched[far, 0]))
+        prefetch(cython.address(self.duals[far, 0]))
+        prefetch(cython.address(self.squares[far]))
+        prefetch(cython.address(self.joint.costs[far]))
+        prefetch(cython.address(self.joint.classes[far]))
         for m in range(self.joint.k if self.is_wide else 0):
             if self.watched[near, m] and m >= fetched + 4:  # half a cache line on
                 fetched = m

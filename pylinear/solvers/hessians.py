@@ -34,9 +34,10 @@ FLOAT32_DIAGONAL = 1e6
 Result = TypeVar("Result")
 
 
-def product_time(shards: Shards) -> float:
-    """Measured nanoseconds for one row's share of a Hessian product."""
-    return 15 + min(1.3 * shards.row_length, 0.3 * shards.n_columns + 50)
+def product_time(shards: Shards, n_targets: int = 1) -> float:
+    """Measured nanoseconds for a row's share of a Hessian product, if so many targets use it."""
+    entries = min(1.3 * shards.row_length, 0.3 * shards.n_columns + 50)
+    return 15 + entries * (1 / 6 + 5 / 6 / n_targets)
 
 
 def gram_time(shards: Shards) -> float:
@@ -68,7 +69,10 @@ class Hessians:
     def __init__(self, shards: Shards, losses: Losses) -> None:
         self.shards, self.row_time = shards, gram_time(shards)
         self.coupled = losses.width > 1
-        self.cheap = self.coupled or is_cheap(shards)
+        # The share of the rows that a Hessian can afford. All targets use all rows of a smooth loss.
+        product = product_time(shards, 1 if losses.piecewise else len(losses))
+        self._affordable = CHEAP_PRODUCTS * product / (self.row_time or 1)
+        self.cheap = self.coupled or self._affordable >= 1
         n_targets, size = len(losses), shards.n_columns * losses.width
         self.matrices = np.zeros((n_targets, size, size), np.float64 if self.cheap else np.float32)
         self.units, self.is_exact = np.ones(n_targets), np.ones(n_targets, bool)
@@ -134,8 +138,8 @@ class Hessians:
         if not self.cheap:
             is_rough = not losses.piecewise or self.are_alike(point)
             wanted = ROWS_PER_FEATURE if is_rough else PIECEWISE_ROWS_PER_FEATURE
-            affordable = CHEAP_PRODUCTS * product_time(self.shards) / self.row_time
-            n_rows = np.maximum(wanted * self.shards.n_columns, affordable * point.sums.n_curved)
+            affordable = self._affordable * point.sums.n_curved
+            n_rows = np.maximum(wanted * self.shards.n_columns, affordable)
             least, leeway = point.sums.curvature / units / n_rows, LEEWAY
 
         def call(bank: int) -> Result:
