@@ -10,18 +10,18 @@ from cython.cimports.pylinear._loops.sweep import shuffle
 Index = cython.typedef(cython.Py_ssize_t)
 
 FLAT = cython.declare(cython.const[cython.double], 1e-12)  # the least curvature that is assumed
-# Below 2, a longer step still descends. Measured: it saves sweeps where columns are correlated.
-OVERRELAXATION = cython.declare(cython.const[cython.double], 1.4)
 
 Feature = cython.struct(
     weight=cython.double,
     gradient=cython.double,  # at the start
     penalty=cython.double,
     offset=cython.double,
-    diagonal=cython.double,  # as a step assumes it
+    diagonal=cython.double,
     overlap=cython.double,  # Σ D times the stored entries
     low=cython.double,  # the range that one step may reach
     high=cython.double,
+    last=cython.double,  # the weight before the last push, and after it
+    pushed=cython.double,
 )
 # Side by side and narrow, since a sweep's time goes on fetching them.
 Sample = cython.struct(
@@ -96,6 +96,8 @@ class Columns:
     total_curvature: cython.double
     total_weighted: cython.double
     common_change: cython.double  # of every score, through offsets
+    last_total: cython.double
+    last_common: cython.double
 
     def __init__(self, columns, features, table, samples, unit, total_curvature):
         self.columns, self.features, self.table = columns, features, table
@@ -126,12 +128,12 @@ class Columns:
                     square += weighted * column.doubles[p]
                 overlap, square = self.unit * overlap, self.unit * square
                 square += feature.offset * (2 * overlap + feature.offset * self.total_curvature)
-                feature.diagonal, feature.overlap = max(square / OVERRELAXATION, FLAT), overlap
+                feature.diagonal, feature.overlap = max(square, FLAT), overlap
                 radius: cython.double = reach / (largest + fabs(feature.offset))
                 feature.low, feature.high = feature.weight - radius, feature.weight + radius
 
     def sweep(self, order: int32_t[::1], seed: uint64_t):
-        """Returns Σ diagonal·change², which is in proportion to the decrease."""
+        """Returns Σ diagonal·change², which is at most twice the decrease."""
         position: Index
         p: Index
         size: Index = order.shape[0]
@@ -162,6 +164,35 @@ class Columns:
                     self.common_change += change * feature.offset
                     energy += feature.diagonal * change * change
         return energy
+
+    def has_turned(self):
+        """Whether the last sweep went against the move as a whole (O'Donoghue and Candès, 2015)."""
+        j: Index
+        total: cython.double = 0
+        for j in range(self.table.shape[0]):
+            feature = self.feature(j)
+            move: cython.double = feature.weight - feature.last
+            total += feature.diagonal * move * (feature.weight - feature.pushed)
+        return total < 0
+
+    def push(self, share: cython.double, last_weighted: cython.float[::1]):
+        """Go on by this share of the move since the last push. Only pushes use `last_weighted`."""
+        j: Index
+        with cython.nogil:
+            for j in range(self.table.shape[0]):
+                feature = self.feature(j)
+                feature.pushed = feature.weight + share * (feature.weight - feature.last)
+                feature.last, feature.weight = feature.weight, feature.pushed
+            for j in range(last_weighted.shape[0]):
+                weighted: cython.float = self.samples[j, 1]
+                self.samples[j, 1] += cython.cast(cython.float, share) * (
+                    weighted - last_weighted[j]
+                )
+                last_weighted[j] = weighted
+        total, common = self.total_weighted, self.common_change
+        self.total_weighted += share * (total - self.last_total)
+        self.common_change += share * (common - self.last_common)
+        self.last_total, self.last_common = total, common
 
 
 @cython.cfunc

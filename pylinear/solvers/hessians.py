@@ -69,7 +69,7 @@ class Hessians:
     def __init__(self, shards: Shards, losses: Losses) -> None:
         self.shards, self.row_time = shards, gram_time(shards)
         self.coupled = losses.width > 1
-        # The share of the rows that a Hessian can afford. All targets use all rows of a smooth loss.
+        # The share of rows that a Hessian can afford. All targets use all rows of a smooth loss.
         product = product_time(shards, 1 if losses.piecewise else len(losses))
         self._affordable = CHEAP_PRODUCTS * product / (self.row_time or 1)
         self.cheap = self.coupled or self._affordable >= 1

@@ -20,6 +20,7 @@ from pylinear.solvers.proximal_newton import working_set
 
 REDUCTION = 0.1  # of the gain of a sweep, in one step
 MAX_SWEEPS = 200
+MOMENTUM = 0.9  # the most of a sweep's move that is repeated; it helps if columns are correlated
 # The most that one weight may move a score in a step. Where the loss is nearly flat, the model
 # would send a few weights so far that the line search had to hold back all the others.
 REACH = 5.0
@@ -46,7 +47,7 @@ class ByColumns:
         self._follow_curvature(point)
         w, gradient = point.weights[:, 0], point.gradient[:, 0]
         chosen = self._movers(w, gradient)
-        table = np.empty((len(chosen), 8))
+        table = np.zeros((len(chosen), 10))
         table.T[:4] = [field[chosen] for field in (w, gradient, self.penalties, self.offsets)]
         direction = np.zeros((len(w), 1))
         direction[chosen, 0] = self._minimiser(chosen, table) - w[chosen]
@@ -91,12 +92,19 @@ def _sweep(columns: Sparse, chosen: Array, table: Array, curvature: Array) -> Ar
     model = lasso.Columns(columns.rows, chosen, table, samples, unit, total)
     parallel.over_ranges(partial(model.measure, REACH), len(chosen), 50 * len(chosen))
     order = np.arange(len(chosen), dtype=np.int32)
-    first = model.sweep(order, 0)
-    for sweep in range(1, MAX_SWEEPS):
+    w, gradient, penalties = table.T[:3]
+    start, first = w.copy(), model.sweep(order, 0)
+    safe, last_weighted, n_pushes = w.copy(), np.zeros(len(curvature), np.float32), 0
+    for sweep in range(1, MAX_SWEEPS + 1):
         parallel.checkpoint()
-        if model.sweep(order, sweep) <= REDUCTION * first:
+        if model.sweep(order, sweep) <= REDUCTION * first or sweep == MAX_SWEEPS:
             break
-    return table[:, 0]
+        n_pushes = min(n_pushes, 1) if model.has_turned() else n_pushes
+        model.push(min(n_pushes / (n_pushes + 2), MOMENTUM), last_weighted)
+        n_pushes += 1
+    # Pushes need not descend, and a step that promises nothing would pass for convergence.
+    promised = penalties @ (abs(start) - abs(w)) - gradient @ (w - start)
+    return np.asarray(w if promised >= first / 2 else safe)
 
 
 def _within(columns: Sparse, chosen: Array, is_kept: Array) -> Sparse:
