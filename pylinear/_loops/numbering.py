@@ -6,8 +6,10 @@ and 0 in the others, its length is a power of two, and it is never full.
 """
 
 import cython
-from cython.cimports.libc.stdint import int32_t, int64_t, uint64_t
+from cython.cimports.libc.stdint import int32_t, int64_t, uint16_t, uint64_t
 from cython.cimports.pylinear._loops.cpu import prefetch
+
+Code = cython.fused_type(int32_t, uint16_t)
 
 GOLDEN_RATIO = cython.declare(uint64_t, 0x9E3779B97F4A7C15)  # times 2⁶⁴; Knuth's multiplier
 LOOKAHEAD = cython.declare(cython.Py_ssize_t, 16)  # entries; enough to hide a cache miss
@@ -42,7 +44,7 @@ def encode(
     return n_large
 
 
-def mark(codes: cython.const[int32_t][::1], origin: cython.Py_ssize_t, seen: cython.uchar[::1]):
+def mark(origin: cython.Py_ssize_t, seen: cython.uchar[::1], codes: cython.const[Code][::1]):
     """Set `seen[origin + code]` for every code."""
     i: cython.Py_ssize_t
     with cython.nogil:
@@ -50,7 +52,7 @@ def mark(codes: cython.const[int32_t][::1], origin: cython.Py_ssize_t, seen: cyt
             seen[origin + codes[i]] = 1
 
 
-def decode(codes: int32_t[::1], origin: cython.Py_ssize_t, columns: cython.const[int32_t][::1]):
+def decode(origin: cython.Py_ssize_t, columns: cython.const[int32_t][::1], codes: Code[::1]):
     """Replace every code by `columns[origin + code]`."""
     i: cython.Py_ssize_t
     with cython.nogil:
@@ -98,7 +100,7 @@ def keep_known(
 
 def expand_rows(
     starts: cython.const[int64_t][::1],
-    columns: cython.const[int32_t][::1],
+    columns: cython.const[Code][::1],
     n_columns: cython.Py_ssize_t,
     first_row: cython.Py_ssize_t,
     stop_row: cython.Py_ssize_t,

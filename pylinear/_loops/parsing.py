@@ -7,29 +7,21 @@ first word that it cannot take and reports the position; saying why is left to P
 """
 
 import cython
-from cython.cimports.libc.math import NAN, fabs, floor, isinf, isnan
+from cython.cimports.libc.math import fabs, floor, isinf
 from cython.cimports.libc.stdint import INT64_MAX, int64_t, uint64_t
-from cython.cimports.libc.string import memcpy, strlen, strncmp
+from cython.cimports.libc.string import strlen, strncmp
+from cython.cimports.pylinear._loops.rounding import convert_long_number
+from cython.cimports.pylinear._loops.sorting import sort_entries
 from cython.cimports.pylinear._loops.words import (
     EXACT_DIGITS,
-    EXPONENT_BIAS,
-    FRACTION_BITS,
-    GREATEST_POWER,
     SHORT_DIGITS,
-    UNDECIDED,
-    Wide,
     bytes_before_flag,
     digit_values,
     flag_non_digits,
     join_digits,
-    leading_zeros,
     load_word,
     out_of_line,
-    round_off,
-    times_power,
 )
-
-from pylinear._loops import powers
 
 PADDING = 8
 
@@ -44,8 +36,6 @@ Row = cython.struct(
 # mantissa·10^power; the mantissa is kept modulo 2⁶⁴, and leading zeros count as digits.
 Decimal = cython.struct(mantissa=uint64_t, power=int64_t, n_digits=int64_t)
 
-MANTISSAS = cython.declare(cython.const[uint64_t][::1], powers.MANTISSAS)
-EXPONENTS = cython.declare(cython.const[cython.int][::1], powers.EXPONENTS)
 WHOLE_POWERS = cython.declare(uint64_t[8], [10**n for n in range(8)])
 EXACT_POWERS = cython.declare(cython.double[23], [float(10**n) for n in range(23)])
 EXPONENT_CAP = cython.declare(int64_t, 10**12)  # no line has digits enough to make up for more
@@ -92,8 +82,7 @@ def parse_rows(
                 if not ends_row(at[0]):
                     break
                 if not row.is_ascending:
-                    sort_row(row)
-                    repeated = repeated_index(row)
+                    repeated = sort_entries(row.indices, row.values, row.length)
                     if repeated >= 0:
                         break
                 if row.length:
@@ -258,54 +247,6 @@ def skip_query_id(at: Text) -> Text:
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def sort_row(row: Row) -> cython.void:
-    """Heapsort: it needs no memory, and no order of indices makes it slow."""
-    i: cython.Py_ssize_t
-    for i in range(row.length // 2 - 1, -1, -1):
-        sift_down(row, i, row.length)
-    for i in range(row.length - 1, 0, -1):
-        swap_entries(row, 0, i)
-        sift_down(row, 0, i)
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def sift_down(row: Row, parent: cython.Py_ssize_t, length: cython.Py_ssize_t) -> cython.void:
-    child: cython.Py_ssize_t = 2 * parent + 1
-    while child < length:
-        if child + 1 < length:
-            child += row.indices[child + 1] > row.indices[child]
-        if row.indices[parent] >= row.indices[child]:
-            break
-        swap_entries(row, parent, child)
-        parent, child = child, 2 * child + 1
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def swap_entries(row: Row, i: cython.Py_ssize_t, j: cython.Py_ssize_t) -> cython.void:
-    row.indices[i], row.indices[j] = row.indices[j], row.indices[i]
-    row.values[i], row.values[j] = row.values[j], row.values[i]
-
-
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
-def repeated_index(row: Row) -> int64_t:
-    i: cython.Py_ssize_t
-    for i in range(1, row.length):
-        if row.indices[i] == row.indices[i - 1]:
-            return row.indices[i]
-    return -1
-
-
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
 def drop_zeros(row: Row) -> cython.Py_ssize_t:
     i: cython.Py_ssize_t
     kept: cython.Py_ssize_t = 0
@@ -337,7 +278,7 @@ def read_number(at: Text, value: cython.p_double) -> Text:
     if number.n_digits <= EXACT_DIGITS and number.mantissa >> 53 == 0 and -22 <= number.power <= 0:
         size = convert_short_number(cython.address(number))
     else:
-        size = convert_long_number(cython.address(number), first, after)
+        size = convert_long_number(number.mantissa, number.power, number.n_digits, first, after)
         if isinf(size):
             return cython.NULL
     value[0] = -size if at[0] == ord("-") else size
@@ -404,73 +345,6 @@ def read_exponent(at: Text, number: cython.pointer[Decimal]) -> Text:
 def convert_short_number(number: cython.pointer[Decimal]) -> cython.double:
     """Mantissa and power are exact doubles, so their quotient is rounded right (Clinger 1990)."""
     return cython.cast(int64_t, number.mantissa) / EXACT_POWERS[-number.power]
-
-
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
-def convert_long_number(number: cython.pointer[Decimal], first: Text, after: Text) -> cython.double:
-    """The double nearest to any number, whose text runs from `first` to `after`."""
-    n_digits: int64_t = number.n_digits
-    at: Text = first
-    while n_digits > EXACT_DIGITS and (at[0] == ord("0") or at[0] == ord(".")):
-        n_digits -= at[0] == ord("0")
-        at += 1
-    if n_digits <= EXACT_DIGITS:
-        size: cython.double = nearest_double(number.mantissa, number.power)
-    else:
-        # The mantissa overflowed. Its leading digits and their successor enclose the number.
-        mantissa: uint64_t = leading_digits(at)
-        power: int64_t = number.power + n_digits - EXACT_DIGITS
-        size = nearest_double(mantissa, power)
-        if size != nearest_double(mantissa + 1, power):
-            size = NAN
-    return python_float(first, after - first) if isnan(size) else size
-
-
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
-def leading_digits(at: Text) -> uint64_t:
-    number: uint64_t = 0
-    _: cython.int
-    for _ in range(EXACT_DIGITS):
-        at += at[0] == ord(".")
-        number = 10 * number + (at[0] - ord("0"))
-        at += 1
-    return number
-
-
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
-def nearest_double(mantissa: uint64_t, power: int64_t) -> cython.double:
-    """`mantissa`·10^`power` as in Lemire (2021); NaN near a tie and outside the normal range."""
-    if mantissa == 0:
-        return 0
-    if not -GREATEST_POWER <= power <= GREATEST_POWER:
-        return NAN
-    entry: cython.Py_ssize_t = power + GREATEST_POWER
-    shift: cython.int = leading_zeros(mantissa)
-    product: Wide = times_power(mantissa << shift, cython.address(MANTISSAS[2 * entry]))
-    surplus: cython.int = 63 - leading_zeros(product.high) - FRACTION_BITS
-    rounded: int64_t = round_off(product, surplus)
-    exponent: int64_t = EXPONENTS[entry] + 128 - shift + surplus + FRACTION_BITS
-    if rounded == UNDECIDED or not -EXPONENT_BIAS < exponent < EXPONENT_BIAS:
-        return NAN
-    # The leading bit of `rounded` lands in the exponent's field, as does any carry.
-    bits: int64_t = ((exponent + EXPONENT_BIAS - 1) << FRACTION_BITS) + rounded
-    size: cython.double = 0
-    memcpy(cython.address(size), cython.address(bits), cython.sizeof(size))
-    return size
-
-
-@cython.cfunc
-@cython.with_gil
-@cython.exceptval(check=False)
-def python_float(first: Text, length: cython.Py_ssize_t) -> cython.double:
-    """Always right and, unlike strtod, blind to the locale."""
-    return float(cython.cast(object, first[:length]))
 
 
 # Characters

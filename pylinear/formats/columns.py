@@ -43,11 +43,11 @@ class Numbering:
         origin = self._n_large
         blocks = [codes[i : i + BLOCK_ENTRIES] for i in range(0, len(codes), BLOCK_ENTRIES)]
         seen = np.zeros(origin + min(greatest + 1, LEAST_LARGE), np.uint8)
-        each(lambda block: numbering.mark(block, origin, seen), blocks)
+        each(partial(numbering.mark, origin, seen), blocks)
 
         large = self._large_indices()
         order = np.argsort(large)
-        each(partial(numbering.decode, origin=origin, columns=_columns(seen, order)), blocks)
+        each(partial(numbering.decode, origin, _columns(seen, order)), blocks)
         small = np.flatnonzero(seen[origin:].view(bool)).astype(np.int64, copy=False)
         return np.concatenate([small, large[order]]) if len(large) else small
 

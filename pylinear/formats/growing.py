@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pylinear.arrays import Array
+from pylinear.arrays import Array, DType
 
 GROWTH = 1.125  # NumPy zeroes what it adds, so every spare element costs real memory
 NARROWING_STEP = 1 << 16
@@ -22,6 +22,15 @@ class GrowingArray:
         """The array may move, so no view of it may be in use."""
         if not self.has_room(count):
             self._array.resize(int((self.length + count) * GROWTH), refcheck=False)
+
+    @property
+    def dtype(self) -> DType:
+        return np.dtype(self._array.dtype)
+
+    def widen(self, dtype: type[np.generic]) -> None:
+        """The array moves, so no view of it may be in use."""
+        filled, self._array = self.filled, np.empty(len(self._array), dtype)
+        self._array[: self.length] = filled
 
     def extend(self, count: int) -> Array:
         """A view of the next `count` elements, to be filled before the array next moves."""

@@ -42,7 +42,7 @@ class _Builder:
         self._labels = None if sample.labels is None else GrowingArray(np.float64, n_rows)
         self._starts = GrowingArray(np.int64, n_rows + 1)
         self._starts.extend(1)[0] = 0
-        self._codes = GrowingArray(np.int32, n_entries)
+        self._codes = GrowingArray(np.uint16, n_entries)
         self._values = GrowingArray(np.float64, n_entries)
         self._numbering = Numbering()
         self._least, self._greatest = sample.least_index, sample.greatest_index
@@ -54,20 +54,28 @@ class _Builder:
 
         def copies_that_fit() -> Iterator[Callable[[], None]]:
             nonlocal rows
-            while rows and _size(rows) <= self._allowance and self._has_room(len(rows.values)):
+            while rows and _size(rows) <= self._allowance and self._has_room(rows):
                 yield self._place(rows)
                 rows = next(others, None)
 
         while rows and _size(rows) <= self._allowance:
             # The arrays may move only here, while no thread is copying into them.
+            if not self._codes_fit(rows):
+                self._codes.widen(np.int32)
             self._codes.make_room(len(rows.values))
             self._values.make_room(len(rows.values))
             for _ in stream(call, copies_that_fit(), ahead=1):
                 pass
         return rows
 
-    def _has_room(self, n_entries: int) -> bool:
-        return self._codes.has_room(n_entries) and self._values.has_room(n_entries)
+    def _has_room(self, rows: ParsedRows) -> bool:
+        count = len(rows.values)
+        return (
+            self._codes_fit(rows) and self._codes.has_room(count) and self._values.has_room(count)
+        )
+
+    def _codes_fit(self, rows: ParsedRows) -> bool:
+        return rows.greatest_index < 1 << 16 or self._codes.dtype == np.int32
 
     def _place(self, rows: ParsedRows) -> Callable[[], None]:
         """Do what must be done in order, and return the rest, which is mostly page faults."""

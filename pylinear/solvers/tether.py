@@ -16,7 +16,8 @@ LEAST_SHARE = 1e-4  # or a weight could take too many shifts to get far
 # Measured on one-hot, tabular and text data. A weight is held by this times the root of the loss's
 # curvature in it; curved rows must outnumber such weights, or they would not hold them all.
 FIRMNESS, ROWS_PER_COLUMN = 0.25, 10
-SAMPLE_ROWS, LEAST_SHORTENING = 4000, 1.5  # of the mean ‖x‖², in a sample
+LEAST_SHORTENING = 1.5  # of the mean ‖x‖², in a sample
+SAMPLE_ENTRIES, SAMPLE_ROW_COST = 400_000, 60  # a row counts for so many entries besides its own
 
 
 def bias_share(bias: float, is_free: bool, mean_square: float, cost: float) -> float:
@@ -30,7 +31,8 @@ def bias_share(bias: float, is_free: bool, mean_square: float, cost: float) -> f
 def common_shares(X: Stored, curvature: Array, n_curved: float) -> Array | None:
     """Each column's share of a step, if such shares shorten the rows enough to be worth having."""
     rows = np.flatnonzero(curvature)
-    rows = rows[:: (stride := len(rows) // SAMPLE_ROWS + 1)]
+    stride = int(len(rows) * (X.n_entries / X.shape[0] + SAMPLE_ROW_COST) / SAMPLE_ENTRIES) + 1
+    rows = rows[::stride]
     totals = X.take(rows).column_squares(stride * curvature[rows, None])[:, 0]
     if not LEAST_SHORTENING * (_shares(totals, n_curved / stride) @ totals) < totals.sum():
         return None

@@ -155,6 +155,16 @@ def test_storage_follows_density(save, n_entries, storage):
     assert rows_of(*table) == non_zeros(plain_rows(text))
 
 
+@pytest.mark.parametrize("late", [65_535, 65_536, 2**40])
+def test_a_large_index_may_come_after_many_chunks_of_small_ones(save, late):
+    text = "1 1:2 7:3\n" * 500 + f"2 7:4 {late}:5\n" + "3 2:6\n" * 50
+    with patch.object(chunks, "CHUNK_BYTES", 64):
+        table = read_table(save(text), Labels.WHOLE)
+    assert table.feature_ids.tolist() == [1, 2, 7, late]
+    expected = [[2, 0, 3, 0]] * 500 + [[0, 0, 4, 5]] + [[0, 6, 0, 0]] * 50
+    assert table.X.dot(np.eye(4)).tolist() == expected
+
+
 def test_tables_keep_to_their_budgets(save):
     path = save("1 1:1 2:1 3:1\n" * 1000)
     sizes = [4 * len(table.y) for table in read_tables(path, Labels.WHOLE, 200, first_entries=1000)]

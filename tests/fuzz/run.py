@@ -14,7 +14,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build" / "fuzz"
-SANITIZED = ("parsing", "numbering", "printing")
+SANITIZED = ("parsing", "rounding", "sorting", "numbering", "printing")
 FLAGS = ["-O1", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 
 
