@@ -83,6 +83,18 @@ def test_ascent_alone_finds_a_long_or_free_bias(solver, C, bias, is_warm, seed):
     assert own - settings["free_bias"] * W[-1] @ W[-1] / 2 == pytest.approx(info["objective"])
 
 
+@pytest.mark.parametrize(("rise", "least", "most"), [(1, 0.89, 0.9), (-1, 0, 1e-3)])
+def test_pushes_fade_if_every_other_one_loses_ground(rise, least, most):
+    W, duals, values = np.zeros((1, 1)), np.ones((1, 1)), iter(np.cumsum([1, rise] * 200))
+    pusher = momentum.Momentum(W, duals, np.array([np.inf]), 1, lambda: next(values), None)
+    pushes = []
+    for _ in range(300):
+        before = duals[0, 0] = duals[0, 0] + 1
+        pusher.note_sweep(1)
+        pushes.append((duals[0, 0] - before) / (1 + duals[0, 0] - before))
+    assert least <= max(pushes[-2:]) <= most
+
+
 def one_hot_rows(solver, seed):
     random = np.random.default_rng(seed)
     X = np.hstack([np.eye(n)[random.integers(n, size=600)] for n in (2, 3, 3, 4, 5, 8, 300)])

@@ -44,7 +44,7 @@ class DualState:
         active, eager = np.empty((2, n_rows), np.int32)
         run = int(np.clip(RUN_ENTRIES * n_rows / (X.n_entries + 1), 1, MAX_RUN))
         self.ascent.bind(X.rows, self.padded, active, eager, np.empty(n_rows, np.float32), run)
-        self.tether = Tether(self.W, rows.free_bias)
+        self.tether = Tether(self.W, X.n_stored_columns, rows.free_bias)
         self.squares[:] = rows.squares
         self._share_steps(None, rows.mean_square, max(X.bias, 0) ** 2)
 
@@ -72,7 +72,7 @@ class DualState:
         def dual_value(length: float) -> float:
             self.duals[...], self.W[...] = length * duals, length * image
             gain = np.subtract(*self.ascent.audit(zeros, np.inf))
-            return float(gain - 0.5 * self._held_square())
+            return float(gain - 0.5 * self.tether.dual_square())
 
         at_top = dual_value(_top_of_parabola(dual_value(0.5), dual_value(1)))
         self.ascent.audit(scores, 0)
@@ -92,7 +92,8 @@ class DualState:
             curvature = sizes * (1 - sizes / np.where(is_curved, costs, 1)) * is_curved
         n_curved = np.count_nonzero(is_curved) / self.losses.width
         stored = self.rows.X.with_bias(-1)
-        if (shares := common_shares(stored, curvature.mean(axis=1), n_curved)) is None:
+        shares = common_shares(stored, curvature.mean(axis=1), n_curved, self.rows.mean_square)
+        if shares is None:
             return False
         self.squares[:] = stored.row_squares(shares)
         self._share_steps(shares, self.squares.mean(where=self.costs > 0), 0)
@@ -111,10 +112,7 @@ class DualState:
         self.ascent.share_steps(shares, X.with_bias(share * X.bias).rows)
 
     def _dual_value(self) -> float:
-        return self.ascent.total_gain() - 0.5 * self._held_square()
-
-    def _held_square(self) -> float:
-        return float(np.vdot(self.padded, self.padded)) + self.tether.held_square()
+        return self.ascent.total_gain() - 0.5 * self.tether.dual_square()
 
     def _image(self, rows: Array, changes: Array) -> Array:
         return self._shared(self.rows.X.take(rows).transposed_dot(changes))

@@ -4,8 +4,8 @@ Where rows are correlated, sweep after sweep moves the duals the same way, and g
 the last move saves several times the sweeps. A row goes only as far as its duals keep their signs
 and stay within its cost, so they remain feasible and the rows left out of sweeps stay put.
 
-A push can lower the dual objective. Whenever the sweeps after it have not made up for that, later
-pushes are shorter, so at worst this ends as plain ascent.
+A push can lower the dual objective, or swing in step with a tether. Whenever the sweeps after it
+have not made up for that, later pushes are shorter, so at worst this ends as plain ascent.
 """
 
 from collections.abc import Callable

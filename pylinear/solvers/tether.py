@@ -16,6 +16,7 @@ LEAST_SHARE = 1e-4  # or a weight could take too many shifts to get far
 # Measured on one-hot, tabular and text data. A weight is held by this times the root of the loss's
 # curvature in it; curved rows must outnumber such weights, or they would not hold them all.
 FIRMNESS, ROWS_PER_COLUMN = 0.25, 10
+MAX_CURVATURE = 200  # of a row, over the mean ‖x‖²; a sweep cannot bring more to bear
 LEAST_SHORTENING = 1.5  # of the mean ‖x‖², in a sample
 SAMPLE_ENTRIES, SAMPLE_ROW_COST = 400_000, 60  # a row counts for so many entries besides its own
 
@@ -28,8 +29,9 @@ def bias_share(bias: float, is_free: bool, mean_square: float, cost: float) -> f
     return 1.0 if bias <= room**0.5 else max(room / bias / bias, LEAST_SHARE)
 
 
-def common_shares(X: Stored, curvature: Array, n_curved: float) -> Array | None:
+def common_shares(X: Stored, curvature: Array, n_curved: float, mean_square: float) -> Array | None:
     """Each column's share of a step, if such shares shorten the rows enough to be worth having."""
+    curvature = np.minimum(curvature, MAX_CURVATURE / (mean_square or 1))
     rows = np.flatnonzero(curvature)
     stride = int(len(rows) * (X.n_entries / X.shape[0] + SAMPLE_ROW_COST) / SAMPLE_ENTRIES) + 1
     rows = rows[::stride]
@@ -50,11 +52,10 @@ def _shares(curvature: Array, n_curved: float) -> Array:
 class Tether:
     """It changes W in place. Its arrays have a row for each of its `columns`, which ascend."""
 
-    def __init__(self, W: Array, free_bias: bool) -> None:
-        self.W, self.free_bias = W, free_bias
+    def __init__(self, W: Array, n_stored: int, free_bias: bool) -> None:
+        self.W, self.n_stored, self.free_bias = W, n_stored, free_bias
         self.columns, self.centres = np.zeros(0, int), W[:0]
         self.shares, self.is_penalised = np.zeros((0, 1)), np.zeros((0, 1), bool)
-        self._shifted = 0.0  # what shifts have added to Σ w²/share
 
     def tie(self, columns: Array, shares: Array) -> None:
         """From now on these columns, which include any earlier ones, take these shares."""
@@ -69,9 +70,8 @@ class Tether:
         return np.asarray(-self.shares * self._gradient())
 
     def shift(self, changes: Array) -> None:
-        weights = self.W[self.columns]
-        self._shifted += float(np.vdot(changes / self.shares, 2 * weights + changes))
-        self.W[self.columns], self.centres = weights + changes, self.centres + changes
+        self.W[self.columns] += changes
+        self.centres = self.centres + changes
 
     def gap(self) -> float:
         """The duality gap beyond the rows' own; a free bias's is as in Newton's method."""
@@ -79,9 +79,15 @@ class Tether:
         free = abs(gradient) * (1 + abs(self.W[self.columns]))
         return float(np.where(self.is_penalised, gradient**2 / 2, free).sum())
 
-    def held_square(self) -> float:
-        """What the dual objective of the sweeps adds to ‖W‖². A shift leaves their sum as it is."""
-        return float(np.sum((1 / self.shares - 1) * self.W[self.columns] ** 2)) - self._shifted
+    def dual_square(self) -> float:
+        """‖Xᵀα‖², as in the dual objective.
+
+        The bias's term would be far too noisy, so it is the Lagrangian's at the present weight.
+        """
+        w, images = self.W[self.columns], self._images()
+        is_bias = self.columns[:, None] == self.n_stored
+        terms = np.where(is_bias, w * (2 * images - self.is_penalised * w), images**2)
+        return float(np.vdot(self.W, self.W) + np.sum(terms - w**2))
 
     def _gradient(self) -> Array:
         return np.asarray(self.is_penalised * self.W[self.columns] - self._images())
