@@ -24,7 +24,7 @@ HOPELESS = 8
 LONGEST_FORECAST = 1000  # passes; beyond, a trial cannot tell slow from separable
 # What Newton's method takes without a factor, in passes of ascent. It copes well with the logistic
 # loss, but badly with rows that keep crossing a margin.
-LOGISTIC_PASSES, PIECEWISE_PASSES = 150, 3000
+LOGISTIC_PASSES, PIECEWISE_PASSES = 80, 3000
 SMALL_HESSIAN = 300  # features; its exact solves are worth having even if there are fewer rows
 PIECE_PRODUCTS = 25  # that a row may cost when it changes its piece, which few do in one step
 LASSO_SWEEPS = 60  # over the columns, which one Hessian saves

@@ -45,6 +45,8 @@ class DualState:
         run = int(np.clip(RUN_ENTRIES * n_rows / (X.n_entries + 1), 1, MAX_RUN))
         self.ascent.bind(X.rows, self.padded, active, eager, np.empty(n_rows, np.float32), run)
         self.tether = Tether(self.W, X.n_stored_columns, rows.free_bias)
+        is_real = isinstance(losses, Separable) and losses.problem.task is Task.REGRESSION
+        self._score_size = 1 + (rows.examples.y.std() if is_real and rows.free_bias else 0)
         self.squares[:] = rows.squares
         self._share_steps(None, rows.mean_square, max(X.bias, 0) ** 2)
 
@@ -56,7 +58,8 @@ class DualState:
         """Choose the active rows afresh; return the objective and the duality gap."""
         loss, gap = self.ascent.audit(scores, firmness)
         penalised = self.padded[: len(self.W) - self.rows.free_bias]
-        return np.array([loss + 0.5 * np.vdot(penalised, penalised)]), gap + self.tether.gap()
+        value = loss + 0.5 * np.vdot(penalised, penalised)
+        return np.array([value]), gap + self.tether.gap(self._score_size)
 
     def begin_at_zero(self) -> tuple[Array, float]:
         return self.audit(np.inf, self._zeros())

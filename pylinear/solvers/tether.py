@@ -73,10 +73,10 @@ class Tether:
         self.W[self.columns] += changes
         self.centres = self.centres + changes
 
-    def gap(self) -> float:
-        """The duality gap beyond the rows' own; a free bias's is as in Newton's method."""
+    def gap(self, score_size: float) -> float:
+        """The duality gap beyond the rows' own; a free bias b's holds within |b| + `score_size`."""
         gradient = self._gradient()
-        free = abs(gradient) * (1 + abs(self.W[self.columns]))
+        free = abs(gradient) * (score_size + abs(self.W[self.columns]))
         return float(np.where(self.is_penalised, gradient**2 / 2, free).sum())
 
     def dual_square(self) -> float:
