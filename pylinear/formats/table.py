@@ -69,10 +69,8 @@ class _Builder:
         return rows
 
     def _has_room(self, rows: ParsedRows) -> bool:
-        count = len(rows.values)
-        return (
-            self._codes_fit(rows) and self._codes.has_room(count) and self._values.has_room(count)
-        )
+        arrays = self._codes, self._values
+        return self._codes_fit(rows) and all(array.has_room(len(rows.values)) for array in arrays)
 
     def _codes_fit(self, rows: ParsedRows) -> bool:
         return rows.greatest_index < 1 << 16 or self._codes.dtype == np.int32

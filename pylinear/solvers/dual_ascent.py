@@ -56,9 +56,10 @@ class _Sweeper:
     def sweep_until(self, work: float, bound: Array, lag: float) -> float:
         """Or until the active rows seem solved; return the gap seen. The dual is at `bound`."""
         ascent, seen_gap = self.state.ascent, 0.0
-        self._follow_weights()
+        self._follow_weights()  # even if no row is active
         while ascent.n_active and self.work < work:
             parallel.checkpoint()
+            self._follow_weights()
             self.work += ascent.n_active + SWEEP_OVERHEAD
             self.count += 1
             if self.state.losses.piecewise:
@@ -73,7 +74,6 @@ class _Sweeper:
                 self._tie_at = np.inf
                 if self.state.tie_common_columns():
                     self.momentum = self.state.new_momentum()
-            self._follow_weights()
         return seen_gap
 
     def _follow_weights(self) -> None:

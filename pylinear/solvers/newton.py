@@ -44,7 +44,7 @@ def minimize(
         point = live = smoothing.renewed(live, batch)
         preconditioner.prepare(point, numbers[batch.targets], batch.distance)
         arrival, batch.gain = _step(point, _newton_direction(point, preconditioner))
-        del point, live
+        del point, live  # or two points' arrays for every row would be held at once
         point = arrival.evaluated()
         del arrival
     return batch.solution

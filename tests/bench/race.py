@@ -45,6 +45,8 @@ JOBS = [
     ("documents", "-s 0", False),
     ("documents", "-s 5", False),
     ("glosses", "-s 4", False),
+    ("clicks", "-s 0", False),
+    ("clicks", "-s 2", False),
     ("documents", "-s 1 -v 5", False),
     ("letter", "-s 2 -C", False),
 ]
