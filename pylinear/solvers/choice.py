@@ -67,7 +67,7 @@ def ascent_passes(
     if has_few_rows and not is_factored:
         return passes
     # A trial keeps one thread busy and about one idle.
-    is_affordable = TRIAL_SHARE * passes * len(losses) >= 2 * FIRST_PASSES
+    is_affordable = TRIAL_SHARE * (passes - FIRST_PASSES) * len(losses) >= 2 * FIRST_PASSES
     crowding = min(shards.n_rows / (MANY_ROWS * shards.n_columns), 1)
     if not is_affordable or (crowding * condition > HOPELESS * passes and not has_few_rows):
         return 0
@@ -84,7 +84,8 @@ def _newton_passes(objective: Objective, condition: float) -> float:
     steps = (20 if losses.smoothed else 6) + 1.5 * math.log2(condition)
     time = steps / 2 * factor_time(objective.n_weights) / losses.width
     time += min(shards.n_rows, 5 * shards.n_columns) * gram_time(shards)
-    passes = steps + time / (shards.n_rows * (30 + 1.6 * product_time(shards)))
+    shared = 0.5 if len(losses) > 3 and not losses.smoothed else 1  # targets share their passes
+    passes = shared * steps + time / (shards.n_rows * (30 + 1.6 * product_time(shards)))
     return min(passes * min(losses.width, 4), PIECEWISE_PASSES)
 
 

@@ -17,6 +17,7 @@ LEAST_SHARE = 1e-4  # or a weight could take too many shifts to get far
 # curvature in it; curved rows must outnumber such weights, or they would not hold them all.
 FIRMNESS, ROWS_PER_COLUMN = 0.25, 10
 MAX_CURVATURE = 200  # of a row, over the mean ‖x‖²; a sweep cannot bring more to bear
+ENTRIES_PER_COLUMN = 200  # of a sample, for each of the columns that it can judge
 LEAST_SHORTENING = 1.5  # of the mean ‖x‖², in a sample
 SAMPLE_ENTRIES, SAMPLE_ROW_COST = 400_000, 60  # a row counts for so many entries besides its own
 
@@ -35,15 +36,17 @@ def common_shares(X: Stored, curvature: Array, n_curved: float, mean_square: flo
     rows = np.flatnonzero(curvature)
     stride = int(len(rows) * (X.n_entries / X.shape[0] + SAMPLE_ROW_COST) / SAMPLE_ENTRIES) + 1
     rows = rows[::stride]
-    totals = X.take(rows).column_squares(stride * curvature[rows, None])[:, 0]
-    if not LEAST_SHORTENING * (_shares(totals, n_curved / stride) @ totals) < totals.sum():
+    sample, n_common = X.take(rows), int(n_curved / ROWS_PER_COLUMN)
+    totals = sample.column_squares(stride * curvature[rows, None])[:, 0]
+    seen_well = min(n_common, sample.n_entries // ENTRIES_PER_COLUMN)
+    if not LEAST_SHORTENING * (_shares(totals, seen_well) @ totals) < totals.sum():
         return None
-    return _shares(X.column_squares(curvature[:, None])[:, 0], n_curved)
+    return _shares(X.column_squares(curvature[:, None])[:, 0], n_common)
 
 
-def _shares(curvature: Array, n_curved: float) -> Array:
+def _shares(curvature: Array, n_common: int) -> Array:
     used = np.flatnonzero(curvature > 0)
-    common = used[np.argsort(-curvature[used])[: int(n_curved / ROWS_PER_COLUMN)]]
+    common = used[np.argsort(-curvature[used])[:n_common]]
     shares = np.ones(len(curvature), np.float32)
     shares[common] = np.maximum(1 / (1 + FIRMNESS * np.sqrt(curvature[common])), LEAST_SHARE)
     return shares
