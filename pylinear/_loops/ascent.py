@@ -43,6 +43,8 @@ class Ascent:
         p: Index
         for p in range(row.length if self.is_wide else 0):
             prefetch(self.W + column_at(cython.address(row), p) * self.stride + column)
+        for p in range(row.length if self.is_wide and self.shares else 0):
+            prefetch(self.shares + column_at(cython.address(row), p))
 
     @cython.cfunc
     @cython.nogil
@@ -54,13 +56,15 @@ class Ascent:
             return
         row: Row = self.X.row(i)
         w: cython.p_double = self.W + column
+        shares: cython.p_const_float = self.shares
+        stride: Index = self.stride
         p: Index
         for p in range(row.length):
             j: Index = column_at(cython.address(row), p)
             change: cython.double = scale * value_at(cython.address(row), p)
-            w[j * self.stride] += change * self.shares[j] if self.shares else change
+            w[j * stride] += change * shares[j] if shares else change
         if self.X.bias:
-            w[self.X.n_stored * self.stride] += scale * self.added.bias
+            w[self.X.n_stored * stride] += scale * self.added.bias
 
     @cython.cfunc
     @cython.nogil

@@ -49,7 +49,8 @@ def mark(origin: cython.Py_ssize_t, seen: cython.uchar[::1], codes: cython.const
     i: cython.Py_ssize_t
     with cython.nogil:
         for i in range(codes.shape[0]):
-            seen[origin + codes[i]] = 1
+            if not seen[origin + codes[i]]:  # threads that all wrote would fight over cache lines
+                seen[origin + codes[i]] = 1
 
 
 def decode(origin: cython.Py_ssize_t, columns: cython.const[int32_t][::1], codes: Code[::1]):

@@ -23,7 +23,7 @@ AUDIT_PASSES = 8  # of sweeping, before the rows left out are first looked at ag
 SWEEP_OVERHEAD = 200  # rows' worth of time that any sweep takes
 # Common columns are tied once these passes have shown which rows are curved, unless the gap seen is
 # within this many allowed ones by then.
-TIE_PASSES, NEARLY_DONE = 2.5, 100
+TIE_PASSES, NEARLY_DONE = 1.5, 100
 
 
 def maximize(
