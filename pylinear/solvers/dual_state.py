@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 # Short rows stay with their neighbours in a shuffle. That costs sweeps, but each is far quicker.
 RUN_ENTRIES, MAX_RUN = 160, 16
+MAX_CURVATURE = 200  # of a row, over the mean ‖x‖²; a sweep cannot bring more to bear
 
 
 class TrainingRows(NamedTuple):
@@ -87,20 +88,22 @@ class DualState:
 
     def tie_common_columns(self) -> bool:
         """Returns whether that is worth it."""
-        sizes, costs = abs(self.duals), self.costs[:, None]
-        is_curved = (sizes > 0) & (sizes < self.caps[:, None])
-        if self.losses.piecewise:
-            curvature = 2 * costs * is_curved
-        else:
-            curvature = sizes * (1 - sizes / np.where(is_curved, costs, 1)) * is_curved
-        n_curved = np.count_nonzero(is_curved) / self.losses.width
         stored = self.rows.X.with_bias(-1)
-        shares = common_shares(stored, curvature.mean(axis=1), n_curved, self.rows.mean_square)
-        if shares is None:
+        if (shares := common_shares(stored, self.ascent.n_active, self._curvature)) is None:
             return False
         self.squares[:] = stored.row_squares(shares)
         self._share_steps(shares, self.squares.mean(where=self.costs > 0), 0)
         return True
+
+    def _curvature(self, rows: slice) -> tuple[Array, float]:
+        sizes, costs = abs(self.duals[rows]), self.costs[rows, None]
+        is_curved = (sizes > 0) & (sizes < self.caps[rows, None])
+        if self.losses.piecewise:
+            curvature = 2 * costs * is_curved
+        else:
+            curvature = sizes * (1 - sizes / np.where(is_curved, costs, 1)) * is_curved
+        most, width = MAX_CURVATURE / (self.rows.mean_square or 1), self.losses.width
+        return np.minimum(curvature.mean(axis=1), most), int(np.count_nonzero(is_curved)) / width
 
     def _share_steps(self, shares: Array | None, mean_square: float, counted: float) -> None:
         """`shares` are the stored columns'; `squares` have `counted` for the bias so far."""

@@ -6,6 +6,8 @@ weight has got: w = centre + share·Xᵀα. The rows then seem much shorter, and
 This also frees the duals from summing to 0 where a bias has no penalty.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from pylinear.arrays import Array
@@ -16,10 +18,12 @@ LEAST_SHARE = 1e-4  # or a weight could take too many shifts to get far
 # Measured on one-hot, tabular and text data. A weight is held by this times the root of the loss's
 # curvature in it; curved rows must outnumber such weights, or they would not hold them all.
 FIRMNESS, ROWS_PER_COLUMN = 0.25, 10
-MAX_CURVATURE = 200  # of a row, over the mean ‖x‖²; a sweep cannot bring more to bear
-ENTRIES_PER_COLUMN = 200  # of a sample, for each of the columns that it can judge
+ENTRIES_PER_COLUMN = 100  # of a sample, for each of the columns that it can judge
 LEAST_SHORTENING = 1.5  # of the mean ‖x‖², in a sample
 SAMPLE_ENTRIES, SAMPLE_ROW_COST = 400_000, 60  # a row counts for so many entries besides its own
+
+# some rows -> the loss's curvature in each one's score, and how many of them are curved
+Curvature = Callable[[slice], tuple[Array, float]]
 
 
 def bias_share(bias: float, is_free: bool, mean_square: float, cost: float) -> float:
@@ -30,18 +34,22 @@ def bias_share(bias: float, is_free: bool, mean_square: float, cost: float) -> f
     return 1.0 if bias <= room**0.5 else max(room / bias / bias, LEAST_SHARE)
 
 
-def common_shares(X: Stored, curvature: Array, n_curved: float, mean_square: float) -> Array | None:
-    """Each column's share of a step, if such shares shorten the rows enough to be worth having."""
-    curvature = np.minimum(curvature, MAX_CURVATURE / (mean_square or 1))
+def common_shares(X: Stored, n_active: int, curvature_of: Curvature) -> Array | None:
+    """Each column's share of a step, if a sample shows that such shares shorten the rows enough."""
+    row_length = X.n_entries / X.shape[0]
+    stride = int(n_active * (row_length + SAMPLE_ROW_COST) / SAMPLE_ENTRIES) + 1
+    curvature, n_curved = curvature_of(slice(None, None, stride))
+    n_common = int(stride * n_curved / ROWS_PER_COLUMN)
+    if n_common < row_length * (1 - 1 / LEAST_SHORTENING):
+        return None
     rows = np.flatnonzero(curvature)
-    stride = int(len(rows) * (X.n_entries / X.shape[0] + SAMPLE_ROW_COST) / SAMPLE_ENTRIES) + 1
-    rows = rows[::stride]
-    sample, n_common = X.take(rows), int(n_curved / ROWS_PER_COLUMN)
+    sample = X.take(stride * rows)
     totals = sample.column_squares(stride * curvature[rows, None])[:, 0]
+    totals = totals[totals > 0]
     seen_well = min(n_common, sample.n_entries // ENTRIES_PER_COLUMN)
     if not LEAST_SHORTENING * (_shares(totals, seen_well) @ totals) < totals.sum():
         return None
-    return _shares(X.column_squares(curvature[:, None])[:, 0], n_common)
+    return _shares(X.column_squares(curvature_of(slice(None))[0][:, None])[:, 0], n_common)
 
 
 def _shares(curvature: Array, n_common: int) -> Array:
