@@ -49,6 +49,7 @@ class Losses(ABC):
 
     width = 1
     piecewise = True  # quadratic in pieces, so that a curvature is either 0 or fixed
+    regression = False
     smoothed: bool
     stiffness: Array  # (targets,)
     typical_cost: float
@@ -104,6 +105,7 @@ class Separable(Losses):
         self.problem, self.targets, self.stiffness = problem, targets, np.full(len(targets), 2.0)
         self.smoothed = problem.loss is Loss.HINGE
         self.piecewise = problem.loss is not Loss.LOGISTIC
+        self.regression = problem.task is Task.REGRESSION
         self.typical_cost = float(targets[0, 1:3].mean())
 
     def take(self, targets: Array) -> Self:
@@ -127,7 +129,7 @@ class Separable(Losses):
     def aims_and_costs(self, examples: Examples) -> tuple[Array, Array]:
         """Each row's aim and cost for the first target."""
         label, member_cost, other_cost, _ = self.targets[0]
-        if self.problem.task is Task.REGRESSION:
+        if self.regression:
             return examples.y, member_cost * examples.row_weights
         member = examples.y == label
         return 2.0 * member - 1, np.where(member, member_cost, other_cost) * examples.row_weights
@@ -160,7 +162,7 @@ class Separable(Losses):
             np.concatenate([self.targets, self.stiffness[:, None]], axis=1),
             None if centres is None else centres.T,
             logistic=self.problem.loss is Loss.LOGISTIC,
-            regression=self.problem.task is Task.REGRESSION,
+            regression=self.regression,
             margin=0.0 if one_class else 1.0,
             cap=1.0 if self.smoothed else UNBOUNDED,
         )

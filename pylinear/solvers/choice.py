@@ -11,7 +11,7 @@ from pylinear.matrix.grams import outer_product_time
 from pylinear.objectives.objective import Objective
 from pylinear.objectives.shards import Shards
 from pylinear.solvers.cholesky import MAX_FACTOR_SIZE, factor_time
-from pylinear.solvers.hessians import gram_time, is_cheap, product_time
+from pylinear.solvers.hessians import affordable_share, gram_time, product_time
 from pylinear.solvers.preconditioner import room_for_factors
 
 TINY_ENTRIES = 20_000  # so few take no time by any method, so they get the more exact one
@@ -54,7 +54,7 @@ def ascent_passes(
         return 0
     is_factored = objective.n_weights <= MAX_FACTOR_SIZE
     is_exact_anyway = not losses.smoothed or shards.n_entries < TINY_ENTRIES
-    if is_factored and is_cheap(shards) and is_exact_anyway:
+    if is_factored and affordable_share(shards) >= 1 and is_exact_anyway:
         return 0
     has_few_rows = shards.n_rows < 3 * shards.n_columns
     if shards.row_length < SHORT_ROW and len(losses) == 1 and not (has_few_rows or losses.smoothed):

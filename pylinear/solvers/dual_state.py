@@ -9,7 +9,6 @@ from pylinear.matrix import Stored
 from pylinear.matrix.layout import VECTOR_WIDTH, aligned_zeros, padded_zeros
 from pylinear.objectives.losses import Losses, Separable
 from pylinear.objectives.shards import Examples
-from pylinear.problems import Task
 from pylinear.solvers.momentum import Momentum
 from pylinear.solvers.stopping import Goal
 from pylinear.solvers.tether import Tether, bias_share, common_shares
@@ -46,8 +45,8 @@ class DualState:
         run = int(np.clip(RUN_ENTRIES * n_rows / (X.n_entries + 1), 1, MAX_RUN))
         self.ascent.bind(X.rows, self.padded, active, eager, np.empty(n_rows, np.float32), run)
         self.tether = Tether(self.W, X.n_stored_columns, rows.free_bias)
-        is_real = isinstance(losses, Separable) and losses.problem.task is Task.REGRESSION
-        self._score_size = 1 + (rows.examples.y.std() if is_real and rows.free_bias else 0)
+        is_far = losses.regression and rows.free_bias
+        self._score_size = 1 + (rows.examples.y.std() if is_far else 0)
         self.squares[:] = rows.squares
         self._share_steps(None, rows.mean_square, max(X.bias, 0) ** 2)
 
@@ -151,8 +150,7 @@ def _compiled(examples: Examples, losses: Losses) -> "tuple[Ascent, Array, Array
         views = table[:, 3:], table[:, 1], table[:, 2]
         if not losses.piecewise:
             return LogisticDual(table), *views
-        regression = losses.problem.task is Task.REGRESSION
-        return Dual(table, losses.targets[0, 3], regression, not losses.smoothed), *views
+        return Dual(table, losses.targets[0, 3], losses.regression, not losses.smoothed), *views
     assert isinstance(losses, CrammerSinger)
     classes, costs = losses.classes_and_costs(examples)
     joint, k, squares = losses.compiled(classes, costs), losses.width, np.empty(n_rows)

@@ -45,8 +45,9 @@ def gram_time(shards: Shards) -> float:
     return min(by_loop, blas_gram_time(shards.n_columns))
 
 
-def is_cheap(shards: Shards) -> bool:
-    return gram_time(shards) <= CHEAP_PRODUCTS * product_time(shards)
+def affordable_share(shards: Shards, n_targets: int = 1) -> float:
+    """Of the rows, for a Hessian; from 1 up it is cheap enough to keep exact."""
+    return CHEAP_PRODUCTS * product_time(shards, n_targets) / (gram_time(shards) or 1)
 
 
 class _Request(NamedTuple):
@@ -69,9 +70,8 @@ class Hessians:
     def __init__(self, shards: Shards, losses: Losses) -> None:
         self.shards, self.row_time = shards, gram_time(shards)
         self.coupled = losses.width > 1
-        # The share of rows that a Hessian can afford. All targets use all rows of a smooth loss.
-        product = product_time(shards, 1 if losses.piecewise else len(losses))
-        self._affordable = CHEAP_PRODUCTS * product / (self.row_time or 1)
+        # All targets use all rows of a smooth loss.
+        self._affordable = affordable_share(shards, 1 if losses.piecewise else len(losses))
         self.cheap = self.coupled or self._affordable >= 1
         n_targets, size = len(losses), shards.n_columns * losses.width
         self.matrices = np.zeros((n_targets, size, size), np.float64 if self.cheap else np.float32)

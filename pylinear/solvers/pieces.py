@@ -17,7 +17,6 @@ from pylinear._loops.pieces import Quadratics
 from pylinear.arrays import Array
 from pylinear.objectives.losses import Separable
 from pylinear.objectives.objective import Objective
-from pylinear.problems import Task
 from pylinear.solvers import cholesky, newton
 from pylinear.solvers.stopping import Goal, Solution
 
@@ -41,11 +40,10 @@ class Pieces:
         self.moved = np.zeros(n_targets, bool)  # whether they changed any
         table, row_weights = losses.targets.copy(), examples.row_weights
         table[:, 1:3] /= losses.costs[:, None]
-        regression = losses.problem.task is Task.REGRESSION
         rows = self.X.rows, examples.y, row_weights
         self.pieces = np.zeros((n_targets, n_rows), np.int8)
         self.state = self.pieces, self.grams, self.linear, self.constant
-        self.quadratics = Quadratics(*rows, table, regression, *self.state)
+        self.quadratics = Quadratics(*rows, table, losses.regression, *self.state)
         # Errors grow with the terms added, and the most that a diagonal or constant has been.
         self.n_terms, self.peaks = np.zeros(n_targets), np.zeros((n_targets, size + 1))
 

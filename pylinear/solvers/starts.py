@@ -6,10 +6,8 @@ import numpy as np
 
 from pylinear import progress
 from pylinear.arrays import Array
-from pylinear.objectives.losses import Separable
 from pylinear.objectives.objective import Objective
 from pylinear.objectives.shards import Examples, Shards
-from pylinear.problems import Task
 from pylinear.solvers import newton
 from pylinear.solvers.stopping import Goal
 
@@ -28,8 +26,7 @@ def zeros(objective: Objective) -> Array:
 def at_mean_label(objective: Objective) -> Array | None:
     """Where regression with a free bias begins, however far its labels are from 0."""
     shards, losses, penalty = objective
-    is_regression = isinstance(losses, Separable) and losses.problem.task is Task.REGRESSION
-    if not is_regression or penalty.n_ridged == penalty.n_weights:
+    if not losses.regression or penalty.n_ridged == penalty.n_weights:
         return None
     weights = zeros(objective)
     weights[-1] = _mean(shards, _weight_and_total)

@@ -103,8 +103,10 @@ def _is_still(weights: Array, last: Array | None, settings: Settings) -> Array:
     Each weight is judged by its own size, as that of a small feature may only be starting to grow.
     Under an L1 penalty it would wait at 0 unseen, so there nothing may move.
     """
+    if last is None:
+        return np.zeros(weights.shape[1], bool)
     share = 0 if settings.problem.l1 else settings.tolerance**0.5
-    is_near = abs(weights - (0 if last is None else last)) <= share * abs(weights)
+    is_near = abs(weights - last) <= share * abs(weights)
     has_begun = weights[: len(weights) - settings.free_bias].any(axis=0)
     return np.asarray(is_near.all(axis=0) & has_begun)
 
