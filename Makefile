@@ -1,5 +1,5 @@
-# Every target sets up what it needs in .venv, from Python 3.11+ and a C compiler alone.
-PYTHON ?= python3
+# Every target sets up what it needs in .venv, from Python 3.15 and a C compiler alone.
+PYTHON ?= python3.15
 BIN := .venv/bin
 LOOPS := $(wildcard pylinear/_loops/*.py pylinear/_loops/*.pxd)
 BUILT := .venv/built
@@ -65,8 +65,8 @@ $(BUILT): pyproject.toml $(LOOPS) | $(BIN)/python
 	touch $@
 
 $(DEVELOPING): pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --upgrade 'pip>=25.1'
 	$(BIN)/python -m pip install --quiet --group dev
+	$(BIN)/python -m pip install --quiet --no-deps --group stubs
 	touch $@
 
 test lint package-check bench bench-mappings bench-scale fuzz pictures: $(BUILT)
