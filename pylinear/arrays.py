@@ -1,11 +1,11 @@
 """The array types that pass between modules, and a check for arrays that come from a file."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
-DType: TypeAlias = type[np.floating[Any]] | np.dtype[Any]
+type Array = np.ndarray[Any, np.dtype[Any]]
+type DType = type[np.floating[Any]] | np.dtype[Any]
 
 
 def checked(

@@ -1,8 +1,8 @@
 """A trained model: weights, labels and transforms, and the scores that follow from them."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
 
 from pylinear.arrays import Array
 from pylinear.matrix import Stored
@@ -43,7 +43,7 @@ class Model(NamedTuple):
 
     @property
     def intercepts(self) -> Array:
-        return max(self.bias, 0) * self.bias_weights + self.offsets - self.rho
+        return np.asarray(max(self.bias, 0) * self.bias_weights + self.offsets - self.rho)
 
     @property
     def rule(self) -> Rule:

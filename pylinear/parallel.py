@@ -15,10 +15,9 @@ from functools import cache
 from itertools import pairwise
 from queue import SimpleQueue
 from threading import Event, Lock, Thread
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+lazy from threadpoolctl import ThreadpoolController
 
 # Waking a thread takes about 50 µs, so a task should hold a few times that: this many entries.
 MIN_TASK_WORK = 200_000
@@ -49,15 +48,14 @@ def load_blas_serially() -> None:
 
 
 def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 @contextmanager
 def threads(count: int | None = None) -> Iterator[None]:
     """Let the enclosed work use `count` threads, by default one per usable core."""
-    team = _Team(min(count or usable_cores(), usable_cores()), Event())
+    cores = usable_cores()
+    team = _Team(min(count or cores, cores), Event())
     with ExitStack() as stack:
         if not _blas_is_serial:
             stack.enter_context(_serial_blas())
@@ -78,7 +76,7 @@ def checkpoint() -> None:
         raise _Abandoned
 
 
-def stream(
+def stream[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], ahead: int = 2
 ) -> Iterator[Result]:
     """Yield `function(item)` in order, with at most `ahead` items per thread drawn in advance."""
@@ -100,7 +98,7 @@ def stream(
             task.claim()
 
 
-def each(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def each[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Return `function(item)` for every item, in order."""
     checkpoint()
     items = list(items)
@@ -109,21 +107,23 @@ def each(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Resu
     return list(stream(function, items, ahead=len(items)))
 
 
-def over_ranges(function: Callable[[int, int], Result], length: int, work: float) -> list[Result]:
+def over_ranges[Result](
+    function: Callable[[int, int], Result], length: int, work: float
+) -> list[Result]:
     """Call `function(start, stop)` on equal parts of `range(length)`, as many as `work` repays."""
     parts = int(max(1, min(thread_count(), length, work // MIN_TASK_WORK)))
     bounds = [length * part // parts for part in range(parts + 1)]
     return each(lambda span: function(*span), pairwise(bounds))
 
 
-def interruptible(function: Callable[[], Result]) -> Result:
+def interruptible[Result](function: Callable[[], Result]) -> Result:
     """Run `function` on another thread, so that Ctrl-C need not wait for a long library call."""
     task = _Task(lambda _: function(), None)
     Thread(target=task.try_to_run, args=(BaseException,), daemon=True).start()
     return task.result()
 
 
-class _Task(Generic[Result]):
+class _Task[Result]:
     """One call, run by whichever thread claims it first."""
 
     def __init__(self, function: Callable[[Any], Result], item: object) -> None:
@@ -159,7 +159,7 @@ class _Task(Generic[Result]):
         return self._outcome.pop()
 
 
-def _finish_first(tasks: deque[_Task[Result]]) -> Result:
+def _finish_first[Result](tasks: deque[_Task[Result]]) -> Result:
     for task in tasks:
         if not tasks[0].running.locked():
             break
@@ -199,6 +199,4 @@ def _serial_blas() -> Iterator[None]:
 
 @cache
 def _blas() -> Any:
-    from threadpoolctl import ThreadpoolController
-
     return ThreadpoolController()

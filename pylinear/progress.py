@@ -7,12 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
-from typing import TypeVar
 
 from pylinear import parallel
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 Listener = Callable[[float], None]  # of the fraction of the whole that was just completed
 
@@ -59,16 +55,20 @@ def reach(fraction: float) -> None:
         meter.done = fraction
 
 
-def each(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def each[Item, Result](function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """As `parallel.each`, with an equal part of the current share for every item."""
     return parallel.each(partial(_tracked, function, 1 / len(items)), items)
 
 
-def in_turn(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def in_turn[Item, Result](
+    function: Callable[[Item], Result], items: Sequence[Item]
+) -> list[Result]:
     """As `each`, but one item after another."""
     return [_tracked(function, 1 / len(items), item) for item in items]
 
 
-def _tracked(function: Callable[[Item], Result], fraction: float, item: Item) -> Result:
+def _tracked[Item, Result](
+    function: Callable[[Item], Result], fraction: float, item: Item
+) -> Result:
     with part(fraction):
         return function(item)

@@ -65,7 +65,7 @@ class Settings(NamedTuple):
         least, most = DEFAULT_COMPONENTS
         return self.components or min(max(least, 1 << (n_inputs - 1).bit_length()), most)
 
-    def validated(self) -> "Settings":
+    def validated(self) -> Settings:
         for fault in self._faults():
             raise PylinearError(fault)
         return self

@@ -2,7 +2,6 @@
 
 import ast
 import re
-import tomllib
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -66,8 +65,6 @@ def test_only_the_commands_print_and_only_one_module_starts_threads():
             assert not any(re.match(r"threading.Thread|concurrent|threadpoolctl", n) for n in names)
 
 
-def test_every_loop_is_built_and_has_a_stub():
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
-    built = {ROOT / module["sources"][0] for module in project["tool"]["setuptools"]["ext-modules"]}
+def test_every_loop_has_the_stub_that_gets_it_built():
+    built = {stub.with_suffix(".py") for stub in PACKAGE.glob("_loops/*.pyi")}
     assert built == {source for source in SOURCES if "cython" in imports(source)}
-    assert all(source.with_suffix(".pyi").exists() for source in built)

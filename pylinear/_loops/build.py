@@ -18,7 +18,7 @@ NO_COMPILER = (
 
 class BuildLoops(build_ext):  # type: ignore[misc, unused-ignore]
     def build_extensions(self) -> None:
-        self.parallel = os.cpu_count()
+        self.parallel = os.process_cpu_count()
         if self.compiler.compiler_type != "msvc":
             for extension in self.extensions:
                 extension.extra_compile_args = [*GCC_STYLE_FLAGS, *extension.extra_compile_args]

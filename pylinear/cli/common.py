@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+lazy import json
 
 import click
 
@@ -47,8 +48,6 @@ def require_one_standard_input(*inputs: str) -> None:
 
 
 def echo_json(results: dict[str, Any], *, err: bool = False) -> None:
-    import json
-
     click.echo(json.dumps(_with_nulls(results)), err=err)
 
 

@@ -14,6 +14,11 @@ from pylinear.cli.common import (
     version_option,
 )
 from pylinear.settings import FORMATS
+lazy from pylinear.cli import description
+lazy from pylinear.formats.models import CANNOT_SAVE, load_model, write_model
+lazy from pylinear.formats.output import CANNOT_WRITE, open_output
+lazy from pylinear.pictures import boundary, canvas
+lazy from pylinear.workflow.prediction import sample_rows
 
 
 @click.group(context_settings=CONTEXT, invoke_without_command=True)
@@ -35,9 +40,6 @@ command.add_command(predict_command.command)
 @click.argument("model_file", type=File)
 def show(model_file: str, as_json: bool) -> None:
     """Print a model's settings, convergence, size and heaviest features."""
-    from pylinear.cli import description
-    from pylinear.formats.models import load_model
-
     with parallel.threads():
         model = load_model(model_file)
     if as_json:
@@ -58,9 +60,6 @@ def show(model_file: str, as_json: bool) -> None:
 @click.argument("target", type=File)
 def convert(source: str, target: str, format: str) -> None:
     """Write a model again, as an npz archive or as LIBLINEAR's text."""
-    from pylinear.formats.models import CANNOT_SAVE, load_model, write_model
-    from pylinear.formats.output import open_output
-
     with parallel.threads():
         model = load_model(source)
         with open_output(target, inputs=[source], failure=CANNOT_SAVE) as output:
@@ -76,11 +75,6 @@ def plot(data_file: str, model_file: str, picture_file: str, zero_based: bool) -
     """Draw the rows with the model's boundary, margins and support vectors."""
     require_one_standard_input(data_file, model_file)
     extras.require("plot", "plot")
-    from pylinear.formats.models import load_model
-    from pylinear.formats.output import CANNOT_WRITE, open_output
-    from pylinear.pictures import boundary, canvas
-    from pylinear.workflow.prediction import sample_rows
-
     kind, inputs = canvas.format_of(picture_file), [data_file, model_file]
     with (
         parallel.threads(),

@@ -18,6 +18,11 @@ from pylinear.cli.common import (
 )
 from pylinear.errors import PylinearError, warn
 from pylinear.problems import Task
+lazy from pylinear.cli import reports
+lazy from pylinear.formats.models import load_model
+lazy from pylinear.formats.output import CANNOT_WRITE, open_output
+lazy from pylinear.workflow.metrics import Detail
+lazy from pylinear.workflow.prediction import Columns, predict_file, require_probabilities
 
 
 @click.command("predict", cls=Command, context_settings=CONTEXT, options_metavar="[options]")
@@ -55,12 +60,6 @@ def command(
     if scores and (probabilities or output_file is None):
         raise PylinearError("--scores needs an output file, and cannot be combined with -b 1")
     require_one_standard_input(test_file, model_file)
-    from pylinear.cli import reports
-    from pylinear.formats.models import load_model
-    from pylinear.formats.output import CANNOT_WRITE, open_output
-    from pylinear.workflow.metrics import Detail
-    from pylinear.workflow.prediction import Columns, predict_file, require_probabilities
-
     columns = Columns.PROBABILITIES if probabilities else Columns.SCORES if scores else Columns.NONE
     details = Detail.MOMENTS | (Detail.PAIRS | Detail.SCORED if report else Detail.NONE)
     with ExitStack() as stack:

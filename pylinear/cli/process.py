@@ -10,6 +10,8 @@ from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
+lazy import click
+
 from pylinear import parallel
 from pylinear.errors import BareError, PylinearError, PylinearWarning
 
@@ -35,8 +37,6 @@ def run(module: str) -> None:
 
 def _outcome(module: str) -> int:
     try:
-        import click
-
         try:
             import_module(module).command.main(standalone_mode=False)
         except click.NoSuchOption as error:

@@ -83,4 +83,4 @@ def _confusion(tally: Tally) -> list[list[Any]]:
 
 def _aligned(rows: list[list[Any]]) -> list[str]:
     widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.rjust, map(str, row), widths)) for row in rows]
+    return ["  ".join(map(str.rjust, map(str, row), widths, strict=False)) for row in rows]

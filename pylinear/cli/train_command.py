@@ -1,9 +1,7 @@
 """`pylinear-train`"""
 
-from __future__ import annotations
-
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -12,11 +10,18 @@ from pylinear.cli.common import CONTEXT, echo_json, stage
 from pylinear.cli.train_options import Job, TrainCommand, interpret, with_options
 from pylinear.errors import PylinearError
 from pylinear.settings import Settings
-
-if TYPE_CHECKING:
-    from pylinear.model import Model
-    from pylinear.places.cluster import Cluster
-    from pylinear.workflow.dataset import Dataset
+lazy from pylinear import extras
+lazy from pylinear.cli.tuning import Tuning
+lazy from pylinear.formats.libsvm import read_row_weights
+lazy from pylinear.formats.models import CANNOT_SAVE, load_model, text_format_obstacle, write_model
+lazy from pylinear.formats.output import open_output
+lazy from pylinear.model import Model
+lazy from pylinear.places.cluster import Cluster, connect
+lazy from pylinear.workflow.budget import require_streaming
+lazy from pylinear.workflow.classes import find_classes
+lazy from pylinear.workflow.dataset import Dataset
+lazy from pylinear.workflow.loading import load, load_onto
+lazy from pylinear.workflow.training import require_startable, train
 
 
 @click.command("train", cls=TrainCommand, context_settings=CONTEXT, options_metavar="[options]")
@@ -24,19 +29,14 @@ if TYPE_CHECKING:
 def command(**options: Any) -> None:
     """Train a model on a libsvm file, as LIBLINEAR's train does.
 
-    The file may be - for standard input, or end in .gz, .bz2 or .xz. The default model file is its
-    base name plus .model.
+    The file may be - for standard input, or end in .gz, .bz2, .xz or .zst. The default model file
+    is its base name plus .model.
     """
     settings, job = interpret(options)
-    from pylinear.formats.models import CANNOT_SAVE, write_model
-    from pylinear.formats.output import open_output
-
     with ExitStack() as stack:
         # All that can be refused is, before any work starts.
         tuning = None
         if job.validates:
-            from pylinear.cli.tuning import Tuning
-
             tuning = Tuning(settings, job, stack)
         _check_format(job, mapped=bool(settings.mapping), calibrated=settings.calibrate)
         if (path := job.model_path) is not None:
@@ -51,8 +51,6 @@ def command(**options: Any) -> None:
         if tuning:
             settings, results = tuning.run(data)
         if path is not None:
-            from pylinear.workflow.training import train
-
             with stage("training", job.quiet):
                 model = parallel.interruptible(lambda: train(data, settings, start))
             del data
@@ -66,41 +64,26 @@ def command(**options: Any) -> None:
 
 
 def _check_format(job: Job, **facts: Any) -> None:
-    from pylinear.formats.models import text_format_obstacle
-
     if job.format == "liblinear" and job.model_path and (obstacle := text_format_obstacle(**facts)):
         raise PylinearError(obstacle)
 
 
 def _start(path: str, settings: Settings) -> Model:
-    from pylinear.formats.models import load_model
-    from pylinear.workflow.training import require_startable
-
     require_startable(settings)
     return load_model(path)
 
 
 def _connect(address: str, settings: Settings) -> Any:
-    from pylinear import extras
-    from pylinear.workflow.budget import require_streaming
-
     require_streaming(settings, "--cluster needs")
     extras.require("dask", "--cluster")
-    from pylinear.places.cluster import connect
-
     return connect(address, settings.threads)
 
 
 def _read(job: Job, settings: Settings, cluster: Cluster | None) -> Dataset:
-    from pylinear.formats.libsvm import read_row_weights
-    from pylinear.workflow.loading import load, load_onto
-
     weights = read_row_weights(job.row_weights) if job.row_weights else None
     path = job.training_set_file
     data = load_onto(cluster, path, settings) if cluster else load(path, settings)
     if job.format == "liblinear":
-        from pylinear.workflow.classes import find_classes
-
         _check_format(job, index_range=data.index_range, labels=find_classes(data, settings).labels)
     return data if weights is None else data.weighted(weights)
 

@@ -1,7 +1,5 @@
 """The options of `pylinear-train`, and the job that they describe."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable
@@ -96,7 +94,7 @@ def _grid(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict
         try:
             name = GRID_NAMES[key.lower()]
             grid[name] = (*grid.get(name, ()), *map(float, values.split(",")))
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             fault = f"{text!r} is not like c=0.1,1,10; names are {', '.join(GRID_NAMES)}"
             raise click.BadParameter(fault) from None
     return grid

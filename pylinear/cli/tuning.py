@@ -19,6 +19,8 @@ from pylinear.workflow.metrics import Tally, squared_correlation
 from pylinear.workflow.search import Trial, best_of, search
 from pylinear.workflow.space import Space
 from pylinear.workflow.validation import Validation, cross_validate
+lazy from pylinear.pictures import canvas
+lazy from pylinear.pictures import search as pictures
 
 
 class Tuning:
@@ -34,8 +36,6 @@ class Tuning:
         self.searched = self.space.searched(settings)
         if job.plot is not None:
             extras.require("plot", "--plot")
-            from pylinear.pictures import canvas
-
             self.plot_format = canvas.format_of(job.plot)
             taken = [*job.inputs, *([job.model_path] if job.model_path else [])]
             if job.model_path and os.path.realpath(job.plot) == os.path.realpath(job.model_path):
@@ -64,9 +64,6 @@ class Tuning:
             self._say(*search_lines.table(trials, self.searched))
         self._say(*search_lines.verdict(best, self.searched, self.metric_name))
         if self.job.plot is not None:
-            from pylinear.pictures import canvas
-            from pylinear.pictures import search as pictures
-
             figure = pictures.draw(trials, best, self.searched, self.metric)
             self.plot.write(canvas.render(figure, self.plot_format))
         if not self.job.as_json:

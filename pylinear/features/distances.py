@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from pylinear.arrays import Array
 from pylinear.matrix import Sparse, Stored
@@ -40,8 +41,6 @@ class Anchors:
         if self.is_dense:
             rows = (X.dense_rows(np.arange(X.shape[0]), np.float64) - self.origin) / self.unit
             return rows, np.einsum("ij,ij->i", rows, rows)
-        from scipy.sparse import csr_array
-
         taken = X.compressed()
         sparse: Any = csr_array((taken.values, taken.indices, taken.starts), taken.shape)
         sparse = (sparse - csr_array(np.ones((X.shape[0], 1))) @ csr_array(self.origin)) / self.unit

@@ -55,7 +55,7 @@ class Fourier(Waves):
     @classmethod
     def restore(
         cls, name: str, sigma: float, seed: int, n_inputs: int, arrays: dict[str, Array]
-    ) -> "Fourier":
+    ) -> Fourier:
         frequencies = checked(arrays, "frequencies", np.float32, n_inputs, None)
         if not frequencies.shape[1]:
             raise ValueError("the mapping has no frequencies")

@@ -26,15 +26,13 @@ class Hadamard(Waves):
         self.n_outputs = 2 * count
 
     @classmethod
-    def draw(cls, sigma: float, seed: int, n_inputs: int, count: int) -> "Hadamard":
+    def draw(cls, sigma: float, seed: int, n_inputs: int, count: int) -> Hadamard:
         random = np.random.default_rng(seed)
         signs = random.choice(np.array([-1, 1], np.int8), _shape(n_inputs, count))
         return cls(sigma, seed, n_inputs, signs, count)
 
     @classmethod
-    def restore(
-        cls, sigma: float, seed: int, n_inputs: int, arrays: dict[str, Array]
-    ) -> "Hadamard":
+    def restore(cls, sigma: float, seed: int, n_inputs: int, arrays: dict[str, Array]) -> Hadamard:
         count = int(checked(arrays, "count", np.int64))
         signs = checked(arrays, "signs", np.int8, *_shape(n_inputs, count))
         if count < 1 or (np.abs(signs) != 1).any():

@@ -27,7 +27,7 @@ class Nystroem(Mapping):
         self.n_outputs = landmarks.shape[0]
 
     @classmethod
-    def fit(cls, sigma: float, seed: int, landmarks: Sparse) -> "Nystroem":
+    def fit(cls, sigma: float, seed: int, landmarks: Sparse) -> Nystroem:
         kernel = _kernel(Anchors(landmarks, sigma), landmarks, np.dtype(np.float64))
         np.fill_diagonal(kernel, 1 + RIDGE)
         try:
@@ -38,9 +38,7 @@ class Nystroem(Mapping):
         return cls(sigma, seed, landmarks, whitening.astype(np.float32))
 
     @classmethod
-    def restore(
-        cls, sigma: float, seed: int, n_inputs: int, arrays: dict[str, Array]
-    ) -> "Nystroem":
+    def restore(cls, sigma: float, seed: int, n_inputs: int, arrays: dict[str, Array]) -> Nystroem:
         values = checked(arrays, "values", np.float64, None)
         starts = checked(arrays, "starts", np.int64, None)
         indices, count = checked(arrays, "indices", np.int32, len(values)), len(starts) - 1

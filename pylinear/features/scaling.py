@@ -27,7 +27,7 @@ class Scaling(NamedTuple):
         scaled = X.scaled(self.scale, self.shift - implicit)
         return Shifted(scaled, implicit) if implicit.any() else scaled
 
-    def without_shift(self) -> "Scaling":
+    def without_shift(self) -> Scaling:
         return Scaling(self.scale, np.zeros_like(self.shift))
 
 
@@ -40,7 +40,7 @@ class Summary(NamedTuple):
     squares: Array
     weight: float
 
-    def __add__(self, other: "Summary") -> "Summary":  # type: ignore[override]
+    def __add__(self, other: Summary) -> Summary:  # type: ignore[override]
         low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
         total, squares = self.total + other.total, self.squares + other.squares
         return Summary(low, high, total, squares, self.weight + other.weight)

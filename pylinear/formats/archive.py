@@ -68,7 +68,7 @@ def read_arrays(source: Source) -> dict[str, Array]:
     content = _read_all(source)
     try:
         members = list(_members(content.data))
-    except (StructError, OverflowError):
+    except StructError, OverflowError:
         raise ValueError(_DAMAGED) from None
     if sum(len(data) for _, data, _ in members) > len(content):
         raise ValueError(_DAMAGED)

@@ -5,14 +5,12 @@ lines are numbered only as the results are taken, in order; the earliest error t
 """
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from pylinear._loops.parsing import PADDING
 from pylinear.errors import BareError, PylinearError
 from pylinear.formats.source import Source
 from pylinear.parallel import stream
-
-Result = TypeVar("Result")
 
 CHUNK_BYTES = 1 << 20  # with its parsed rows, stays in the cache until they are copied out
 MAX_LINE_BYTES = 1 << 28  # ten million entries at full precision
@@ -39,7 +37,7 @@ class BadLine(Exception):
         self.n_lines, self.cause = n_lines, cause
 
 
-def parse_chunks(
+def parse_chunks[Result](
     source: Source,
     parse: Callable[[Chunk], tuple[int, Result]],
     describe: Callable[[int, str], str],

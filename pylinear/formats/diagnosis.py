@@ -14,7 +14,7 @@ _SIGNATURES = {
     b"\x1f\x8b": "this is gzip data; end the file's name with .gz, or decompress it",
     b"BZh": "this is bzip2 data; end the file's name with .bz2, or decompress it",
     b"\xfd7zXZ": "this is xz data; end the file's name with .xz, or decompress it",
-    b"\x28\xb5\x2f\xfd": "this is Zstandard data; decompress it, or pipe it through zstdcat",
+    b"\x28\xb5\x2f\xfd": "this is Zstandard data; end the file's name with .zst, or decompress it",
     b"PK\x03\x04": "this is a model or a zip archive, not data; check the order of the file names",
     b"\x93NUMPY": "this is a NumPy array, not text; write it with sklearn's dump_svmlight_file",
     b"solver_type": _MODEL,

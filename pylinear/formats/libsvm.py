@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain, repeat
-from typing import TypeVar
 
 import numpy as np
 
@@ -20,7 +19,6 @@ from pylinear.matrix import Stored
 
 __all__ = ["Labels", "Table", "map_rows", "read_row_weights", "read_table", "read_tables"]
 
-Result = TypeVar("Result")
 
 CANNOT_OPEN = "can't open input file"
 NO_ROWS = "{} has no rows: it is empty, or holds only comments"
@@ -56,7 +54,7 @@ def read_tables(
         raise PylinearError(NO_ROWS.format(source.name))
 
 
-def map_rows(
+def map_rows[Result](
     path: str,
     feature_ids: Array,
     function: Callable[[Stored, Array | None], Result],

@@ -6,6 +6,7 @@ from pylinear.formats import npz_model
 from pylinear.formats.output import Writable
 from pylinear.formats.source import open_source
 from pylinear.model import NO_INDICES, Model
+lazy from pylinear.formats import text_model
 
 CANNOT_SAVE = "can't save model to file"
 CANNOT_OPEN = "can't open model file"
@@ -18,8 +19,6 @@ def load_model(path: str) -> Model:
         try:
             if source.file.peek(1).startswith(b"P"):  # as in "PK"; no key of the text starts so
                 return npz_model.read(source)
-            from pylinear.formats import text_model
-
             return text_model.read(source)
         except (OSError, ValueError) as error:
             raise BareError(f"{CANNOT_OPEN} {source.name}: {error}") from None
@@ -36,8 +35,6 @@ def write_model(model: Model, file: Writable, format: str) -> None:
         labels=model.labels,
     ):
         raise PylinearError(obstacle)
-    from pylinear.formats import text_model
-
     text_model.write(model, file)
 
 

@@ -16,6 +16,10 @@ from pylinear.model import Model
 from pylinear.parallel import over_ranges
 from pylinear.problems import SOLVERS, Task
 from pylinear.settings import MAPPINGS
+lazy from pylinear.features.fourier import Fourier
+lazy from pylinear.features.hadamard import Hadamard
+lazy from pylinear.features.nystroem import Nystroem
+lazy from pylinear.features.scaling import Scaling
 
 FORMAT_VERSION = 1
 MAPPING_PREFIX = "mapping_"
@@ -98,7 +102,7 @@ def _read_meta(arrays: dict[str, Array]) -> dict[str, Any]:
     try:
         meta = json.loads(arrays["meta"].tobytes().decode("utf-32"))
         version = meta["format_version"]
-    except (KeyError, TypeError, ValueError, RecursionError):
+    except KeyError, TypeError, ValueError, RecursionError:
         raise ValueError("it is an archive, but has no 'meta' entry from pylinear") from None
     if type(version) is int and version > FORMAT_VERSION:
         raise ValueError(f"its format_version is {version}, newer than ours; upgrade pylinear")
@@ -124,11 +128,6 @@ def _read_meta(arrays: dict[str, Array]) -> dict[str, Any]:
 def _read_transforms(
     arrays: dict[str, Array], meta: dict[str, Any], n_inputs: int
 ) -> dict[str, Any]:
-    from pylinear.features.fourier import Fourier
-    from pylinear.features.hadamard import Hadamard
-    from pylinear.features.nystroem import Nystroem
-    from pylinear.features.scaling import Scaling
-
     own = {
         key.removeprefix(MAPPING_PREFIX): array
         for key, array in arrays.items()

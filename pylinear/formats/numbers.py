@@ -9,14 +9,14 @@ from pylinear._loops.parsing import parse_numbers
 from pylinear.arrays import Array
 from pylinear.formats.chunks import BadLine, Chunk, parse_chunks
 from pylinear.formats.source import Source
+lazy from pylinear._loops.printing import LABEL_ROOM, MAX_DIGITS, NUMBER_ROOM, print_rows
+lazy from pylinear.formats.diagnosis import explain_number
 
 
 def format_rows(
     values: Array, digits: int, *, labels: Array | None = None, trailing_space: bool = False
 ) -> bytes:
     """A line per row of `values`, each number as C's `%.{digits}g`, after the label if any."""
-    from pylinear._loops.printing import LABEL_ROOM, MAX_DIGITS, NUMBER_ROOM, print_rows
-
     n_rows, n_columns = values.shape
     if not 1 <= digits <= MAX_DIGITS or (labels is not None and len(labels) != n_rows):
         raise ValueError(f"need 1 to {MAX_DIGITS} digits, and as many labels as rows")
@@ -36,8 +36,6 @@ def read_numbers(
         least = 0 if row_weights else -math.inf
         position, n_lines, count = parse_numbers(*chunk, row_weights, least, values)
         if position < chunk.size:
-            from pylinear.formats.diagnosis import explain_number
-
             raise BadLine(n_lines, explain_number(*chunk.line_around(position)))
         return n_lines, values[:count]
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from enum import Enum
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,7 @@ from pylinear._loops.parsing import parse_rows
 from pylinear.arrays import Array
 from pylinear.formats.chunks import CHUNK_BYTES, BadLine, Chunk, parse_chunks
 from pylinear.formats.source import Source
-
-Result = TypeVar("Result")
+lazy from pylinear.formats.diagnosis import explain_row
 
 _FIRST_WORD = rb"(?:\A|[\r\n])(?:\xef\xbb\xbf)*+[ \t]*+([^ \t\r\n#]+)"
 
@@ -58,7 +57,7 @@ class RowReader:
         self._spare: list[_Scratch] = []
         self.found_rows = False
 
-    def map(
+    def map[Result](
         self, function: Callable[[ParsedRows], Result], chunk_bytes: int | None = None
     ) -> Iterator[Result]:
         """Yield `function(rows)` for each chunk with rows, in order; the calls run on threads."""
@@ -113,8 +112,6 @@ class RowReader:
         if repeated >= 0:
             raise BadLine(n_lines, f"index {repeated} appears twice; give each feature one value")
         if position < chunk.size:
-            from pylinear.formats.diagnosis import explain_row
-
             optional = self._rule is Labels.OPTIONAL
             cause = explain_row(*chunk.line_around(position), labelled=labelled, optional=optional)
             raise BadLine(n_lines, cause)

@@ -10,7 +10,7 @@ from io import BufferedIOBase, BufferedReader
 from pylinear.errors import BareError
 
 STDIN = 0
-ARCHIVE_MODULES = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
+ARCHIVE_MODULES = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma", ".zst": "zstd"}
 
 
 class Source:
@@ -66,7 +66,8 @@ def open_source(path: str, failure: str, *, decompress: bool = True) -> Iterator
         raise BareError(f"{failure} {name}: {error.strerror}") from None
     module = ARCHIVE_MODULES.get(os.path.splitext(path)[1].lower()) if decompress else None
     with file:
-        yield Source(name, file, import_module(module).open(file) if module else None)
+        unpacked = import_module(f"compression.{module}").open(file) if module else None
+        yield Source(name, file, unpacked)
 
 
 def _read_failure(error: Exception) -> str:

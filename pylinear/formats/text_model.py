@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 
@@ -15,8 +14,6 @@ from pylinear.formats.source import Source
 from pylinear.model import Model
 from pylinear.parallel import stream
 from pylinear.problems import SOLVERS, Task
-
-Value = TypeVar("Value")
 
 DIGITS = 17
 BLOCK_WEIGHTS = 1 << 16  # about a megabyte of text
@@ -118,12 +115,14 @@ def _not_a_model(first_word: str) -> str:
     )
 
 
-def _single(header: dict[str, list[str]], key: str, convert: Callable[[str], Value]) -> Value:
+def _single[Value](
+    header: dict[str, list[str]], key: str, convert: Callable[[str], Value]
+) -> Value:
     if len(header.get(key, [])) != 1:
         raise ValueError(f"its header needs one value for {key}")
     try:
         return convert(header[key][0])
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         raise ValueError(f"{quote(header[key][0])} is not a valid {key}") from None
 
 
@@ -147,7 +146,7 @@ def _read_labels(header: dict[str, list[str]]) -> Array:
     n_classes = _single(header, "nr_class", _count)
     try:
         labels = np.array([int(word) for word in header.get("label", [])], np.int64)
-    except (OverflowError, ValueError):
+    except OverflowError, ValueError:
         raise ValueError("a label is not a whole number") from None
     if n_classes == 0:
         raise ValueError("it has no classes, as it was trained on an empty file")

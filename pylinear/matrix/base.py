@@ -50,9 +50,9 @@ class Matrix(ABC):
         """X[start:stop], sharing memory with X."""
 
     @abstractmethod
-    def take(self, rows: Array) -> "Matrix":
+    def take(self, rows: Array) -> Matrix:
         """A copy of X[rows]."""
 
     @abstractmethod
-    def with_bias(self, bias: float) -> "Matrix":
+    def with_bias(self, bias: float) -> Matrix:
         """X with a last column of `bias`, which takes no memory; X itself if `bias` is negative."""

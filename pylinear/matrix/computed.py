@@ -41,13 +41,13 @@ class Computed(Matrix):
     def row_squares(self) -> Array:
         return self._stored().row_squares()
 
-    def row_range(self, start: int, stop: int) -> "Computed":
+    def row_range(self, start: int, stop: int) -> Computed:
         return Computed(self.source.row_range(start, stop), self.transform, self.width, self.bias)
 
-    def take(self, rows: Array) -> "Computed":
+    def take(self, rows: Array) -> Computed:
         return Computed(self.source.take(rows), self.transform, self.width, self.bias)
 
-    def with_bias(self, bias: float) -> "Computed":
+    def with_bias(self, bias: float) -> Computed:
         return Computed(self.source, self.transform, self.width, bias)
 
     def _stored(self) -> Dense:

@@ -28,7 +28,7 @@ class Dense(Stored):
     def row_range(self, start: int, stop: int) -> Self:
         return type(self)(self.values[start:stop]).with_bias(self.bias)
 
-    def take(self, rows: Array) -> "Dense":
+    def take(self, rows: Array) -> Dense:
         return Dense(self.values.take(rows, axis=0)).with_bias(self.bias)
 
     def compressed(self) -> Sparse:
@@ -38,7 +38,7 @@ class Dense(Stored):
             block[block != 0], block.nonzero()[1].astype(np.int32), starts, block.shape[1]
         )
 
-    def scaled(self, scale: Array, shift: Array) -> "Dense":
+    def scaled(self, scale: Array, shift: Array) -> Dense:
         values = self.values * scale
         values += shift
         return Dense(values)

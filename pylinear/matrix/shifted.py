@@ -41,11 +41,11 @@ class Shifted(Matrix):
         cross = 2 * self.stored.dot(self.shift[:, None])[:, 0] + self.shift @ self.shift
         return np.asarray(np.maximum(self.stored.row_squares() + cross, 0))
 
-    def row_range(self, start: int, stop: int) -> "Shifted":
+    def row_range(self, start: int, stop: int) -> Shifted:
         return Shifted(self.stored.row_range(start, stop), self.shift)
 
-    def take(self, rows: Array) -> "Shifted":
+    def take(self, rows: Array) -> Shifted:
         return Shifted(self.stored.take(rows), self.shift)
 
-    def with_bias(self, bias: float) -> "Shifted":
+    def with_bias(self, bias: float) -> Shifted:
         return self if bias < 0 else Shifted(self.stored.with_bias(bias), np.append(self.shift, 0))

@@ -30,7 +30,7 @@ class Sparse(Stored):
             self.values[span], self.indices[span], starts - starts[0], self.n_stored_columns
         ).with_bias(self.bias)
 
-    def take(self, rows: Array) -> "Sparse":
+    def take(self, rows: Array) -> Sparse:
         starts = np.concatenate([[0], (self.starts[rows + 1] - self.starts[rows]).cumsum()])
         values, indices = (np.empty(starts[-1], part.dtype) for part in (self.values, self.indices))
         for source, target in ((self.values, values), (self.indices, indices)):
@@ -38,17 +38,17 @@ class Sparse(Stored):
             products.copy_spans(source.view(np.uint8), *spans, target.view(np.uint8))
         return Sparse(values, indices, starts, self.n_stored_columns).with_bias(self.bias)
 
-    def compressed(self) -> "Sparse":
+    def compressed(self) -> Sparse:
         values, indices = self.values.astype(np.float64), self.indices.astype(np.int32)
         return Sparse(values, indices, self.starts, self.n_stored_columns)
 
-    def __add__(self, other: "Sparse") -> "Sparse":
+    def __add__(self, other: Sparse) -> Sparse:
         """The rows of both, one after the other."""
         values, indices = np.r_[self.values, other.values], np.r_[self.indices, other.indices]
         starts = np.r_[self.starts, self.n_entries + other.starts[1:]]
         return Sparse(values, indices, starts, self.shape[1])
 
-    def scaled(self, scale: Array, shift: Array) -> "Sparse":
+    def scaled(self, scale: Array, shift: Array) -> Sparse:
         values = scale[self.indices]
         values *= self.values
         if shift.any():

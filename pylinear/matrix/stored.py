@@ -33,14 +33,14 @@ class Stored(Matrix):
     def _compile(self) -> Rows: ...
 
     @abstractmethod
-    def take(self, rows: Array) -> "Stored": ...
+    def take(self, rows: Array) -> Stored: ...
 
     @abstractmethod
-    def compressed(self) -> "Sparse":
+    def compressed(self) -> Sparse:
         """A copy with float64 values and int32 indices, without the bias."""
 
     @abstractmethod
-    def scaled(self, scale: Array, shift: Array) -> "Stored":
+    def scaled(self, scale: Array, shift: Array) -> Stored:
         """X·scale + shift on the stored entries alone."""
 
     @cached_property

@@ -4,8 +4,6 @@ Weights have one column per target. A loss that couples several columns of score
 into one. The functions at the end run where a shard lives, and send back only sums.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

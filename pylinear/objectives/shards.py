@@ -32,7 +32,7 @@ class Examples(NamedTuple):
     def row_weights(self) -> Array:
         return np.ones(len(self.y)) if self.weights is None else self.weights
 
-    def row_range(self, start: int, stop: int) -> "Examples":
+    def row_range(self, start: int, stop: int) -> Examples:
         weights, ranks = (None if a is None else a[start:stop] for a in (self.weights, self.ranks))
         return Examples(self.y[start:stop], weights, self.start + start, ranks)
 
@@ -49,14 +49,14 @@ class Shards(NamedTuple):
     def row_length(self) -> float:
         return self.n_entries / self.n_rows
 
-    def thinned(self, factor: int) -> "Shards":
+    def thinned(self, factor: int) -> Shards:
         """About one row in `factor`, each counted that many times."""
         X = self.X.derive(_thinned_rows, self.examples, factor).cached()
         examples = self.examples.derive(_thinned_examples, factor)
         n_rows, n_entries = self.n_rows // factor, self.n_entries // factor
         return self._replace(X=X, examples=examples, n_rows=n_rows, n_entries=n_entries)
 
-    def compacted(self) -> "Shards":
+    def compacted(self) -> Shards:
         """Without the rows of weight 0, if each fold can afford a copy of the rest."""
         X, examples = self.X.whole, self.examples.whole
         if X is None or examples is None or examples.weights is None:

@@ -2,11 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
-
-Piece = TypeVar("Piece", covariant=True)
-Kept = TypeVar("Kept")
-Total = TypeVar("Total")
+from typing import Any, NamedTuple
 
 
 class OneEach(NamedTuple):
@@ -15,7 +11,7 @@ class OneEach(NamedTuple):
     values: Sequence[Any]
 
 
-class Spread(ABC, Generic[Piece]):
+class Spread[Piece](ABC):
     """One immutable piece per shard.
 
     Each method calls `function(piece, *arguments)` where the piece lives. An argument that is
@@ -24,25 +20,25 @@ class Spread(ABC, Generic[Piece]):
     """
 
     @abstractmethod
-    def sum(self, function: Callable[..., Total], *arguments: Any) -> Total:
+    def sum[Total](self, function: Callable[..., Total], *arguments: Any) -> Total:
         """The shards' results, added in order with `add`."""
 
     @abstractmethod
-    def keep(
+    def keep[Kept, Total](
         self, function: Callable[..., tuple[Kept, Total]], *arguments: Any
-    ) -> "tuple[Spread[Kept], Total]":
+    ) -> tuple[Spread[Kept], Total]:
         """The first of each shard's two results stays there, and the second is summed."""
 
     @abstractmethod
-    def derive(self, function: Callable[..., Kept], *arguments: Any) -> "Spread[Kept]":
+    def derive[Kept](self, function: Callable[..., Kept], *arguments: Any) -> Spread[Kept]:
         """Each shard's result; where shards take turns in memory, recomputed at each use."""
 
     @abstractmethod
-    def cached(self) -> "Spread[Piece]":
+    def cached(self) -> Spread[Piece]:
         """The same pieces, of which as many as there is room for are fetched only once."""
 
     @abstractmethod
-    def regroup(self, function: Callable[..., Any], *arguments: Any) -> "Spread[Any]":
+    def regroup(self, function: Callable[..., Any], *arguments: Any) -> Spread[Any]:
         """`function(spread, *arguments)` on each process's own `Local` share of the shards."""
 
     @property
@@ -54,5 +50,5 @@ class Spread(ABC, Generic[Piece]):
 def add(first: Any, second: Any) -> Any:
     """Numbers and arrays add, lists join, and plain tuples add item by item."""
     if type(first) is tuple:
-        return tuple(map(add, first, second))
+        return tuple(map(add, first, second, strict=False))
     return None if first is None else first + second

@@ -15,7 +15,7 @@ from functools import reduce
 from importlib.metadata import PackageNotFoundError, version
 from itertools import pairwise
 from operator import itemgetter
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import dask.config
 import distributed
@@ -23,10 +23,8 @@ import numpy as np
 
 from pylinear import __version__, memory, parallel
 from pylinear.errors import BareError, PylinearError
-from pylinear.places.base import Kept, OneEach, Spread, Total, add
+from pylinear.places.base import OneEach, Spread, add
 from pylinear.places.local import Local
-
-Piece = TypeVar("Piece")
 
 CONNECT_SECONDS = 8
 DESERTED_SECONDS = 30  # for which a job waits on a cluster without workers
@@ -53,7 +51,7 @@ class _Slot(NamedTuple):
 
 
 @contextmanager
-def connect(address: str, n_threads: int | None) -> Iterator["Cluster"]:
+def connect(address: str, n_threads: int | None) -> Iterator[Cluster]:
     """Use the scheduler at `address`, or start N workers on loopback for `local:N`."""
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings())
@@ -114,7 +112,7 @@ class Cluster:
 
     def read(
         self, path: str, reader: Callable[..., Any], *arguments: Any
-    ) -> tuple["Remote[Any]", list[Any]]:
+    ) -> tuple[Remote[Any], list[Any]]:
         """Keep the first result of `reader(path, span, *arguments)`, and return each second."""
         path = os.path.realpath(path)
         signature = _signature(path)
@@ -160,7 +158,7 @@ class Cluster:
                 raise PylinearError(
                     "workers keep dying on one shard; if they lack memory, lower --memory"
                 ) from None
-            except (distributed.CancelledError, OSError):
+            except distributed.CancelledError, OSError:
                 raise PylinearError("lost the connection to the Dask scheduler") from None
 
     def pick(self, item: int, pairs: list[Any]) -> list[Any]:
@@ -191,28 +189,28 @@ class Cluster:
                     )
 
 
-class Remote(Spread[Piece]):
+class Remote[Piece](Spread[Piece]):
     def __init__(self, cluster: Cluster, shares: list[Any]) -> None:
         self.cluster, self.values = cluster, shares
 
-    def sum(self, function: Callable[..., Total], *arguments: Any) -> Total:
+    def sum[Total](self, function: Callable[..., Total], *arguments: Any) -> Total:
         total: Total = reduce(add, self.cluster.gather(self._call("sum", function, *arguments)))
         return total
 
-    def keep(
+    def keep[Kept, Total](
         self, function: Callable[..., tuple[Kept, Total]], *arguments: Any
-    ) -> tuple["Remote[Kept]", Total]:
+    ) -> tuple[Remote[Kept], Total]:
         cluster, pairs = self.cluster, self._call("keep", function, *arguments)
         kept: Remote[Kept] = Remote(cluster, cluster.pick(0, pairs))
         return kept, reduce(add, cluster.gather(cluster.pick(1, pairs)))
 
-    def derive(self, function: Callable[..., Kept], *arguments: Any) -> "Remote[Kept]":
+    def derive[Kept](self, function: Callable[..., Kept], *arguments: Any) -> Remote[Kept]:
         return Remote(self.cluster, self._call("derive", function, *arguments))
 
-    def cached(self) -> "Remote[Piece]":
+    def cached(self) -> Remote[Piece]:
         return Remote(self.cluster, self._call("cached"))
 
-    def regroup(self, function: Callable[..., Any], *arguments: Any) -> "Remote[Any]":
+    def regroup(self, function: Callable[..., Any], *arguments: Any) -> Remote[Any]:
         return Remote(self.cluster, self._call("regroup", function, *arguments))
 
     def _call(self, method: str, *arguments: Any) -> list[Any]:

@@ -2,39 +2,35 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
 from pylinear import parallel
-from pylinear.places.base import Kept, Spread, Total, add
-
-if TYPE_CHECKING:
-    from pylinear.places.store import Store
-
-Piece = TypeVar("Piece")
+from pylinear.places.base import Spread, add
+lazy from pylinear.places.store import Store
 
 
-class Local(Spread[Piece]):
+class Local[Piece](Spread[Piece]):
     """Each piece is a function that fetches it. Without a store there is one, held in memory."""
 
-    def __init__(self, pieces: list[Callable[[], Piece]], store: "Store | None") -> None:
+    def __init__(self, pieces: list[Callable[[], Piece]], store: Store | None) -> None:
         self.pieces, self.store = pieces, store
 
     @classmethod
-    def of(cls, piece: Piece) -> "Local[Piece]":
+    def of(cls, piece: Piece) -> Local[Piece]:
         return cls([lambda: piece], None)
 
     @property
     def whole(self) -> Piece | None:
         return None if self.store else self.pieces[0]()
 
-    def sum(self, function: Callable[..., Total], *arguments: Any) -> Total:
+    def sum[Total](self, function: Callable[..., Total], *arguments: Any) -> Total:
         if not self.store:
             return self._call(function, arguments, 0)
         return reduce(add, self._stream(partial(self._call, function, arguments)))
 
-    def keep(
+    def keep[Kept, Total](
         self, function: Callable[..., tuple[Kept, Total]], *arguments: Any
-    ) -> "tuple[Local[Kept], Total]":
+    ) -> tuple[Local[Kept], Total]:
         if not self.store:
             kept, total = self._call(function, arguments, 0)
             return Local.of(kept), total
@@ -47,13 +43,13 @@ class Local(Spread[Piece]):
         pieces, total = reduce(add, self._stream(call))
         return Local(pieces, self.store), total
 
-    def derive(self, function: Callable[..., Kept], *arguments: Any) -> "Local[Kept]":
+    def derive[Kept](self, function: Callable[..., Kept], *arguments: Any) -> Local[Kept]:
         if not self.store:
             return Local.of(self._call(function, arguments, 0))
         shards = range(len(self.pieces))
         return Local([partial(self._call, function, arguments, i) for i in shards], self.store)
 
-    def cached(self) -> "Local[Piece]":
+    def cached(self) -> Local[Piece]:
         if not self.store:
             return self
         return Local([self.store.remembering(piece) for piece in self.pieces], self.store)
@@ -62,11 +58,11 @@ class Local(Spread[Piece]):
         regrouped: Spread[Any] = function(self, *arguments)
         return regrouped
 
-    def _call(
+    def _call[Total](
         self, function: Callable[..., Total], arguments: tuple[Any, ...], shard: int
     ) -> Total:
         given = (each.pieces[shard]() if isinstance(each, Local) else each for each in arguments)
         return function(self.pieces[shard](), *given)
 
-    def _stream(self, call: Callable[[int], Total]) -> Iterator[Total]:
+    def _stream[Total](self, call: Callable[[int], Total]) -> Iterator[Total]:
         return parallel.stream(call, range(len(self.pieces)), ahead=1)

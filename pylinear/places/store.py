@@ -10,11 +10,9 @@ import tempfile
 import weakref
 from collections.abc import Callable
 from threading import Lock
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 from pylinear.errors import PylinearError
-
-Piece = TypeVar("Piece")
 
 ALIGNMENT = 64
 RECOMPUTABLE_SHARE = 0.7  # of the room; the rest is for what would otherwise go to disk
@@ -26,10 +24,10 @@ class Store:
         self._sizes: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
         self._lock = Lock()
 
-    def shelf(self) -> "Shelf":
+    def shelf(self) -> Shelf:
         return Shelf(self)
 
-    def remembering(self, compute: Callable[[], Piece]) -> Callable[[], Piece]:
+    def remembering[Piece](self, compute: Callable[[], Piece]) -> Callable[[], Piece]:
         """`compute`, but its result is kept if there is room at the time."""
         held: list[Callable[[], Piece]] = []
 
@@ -43,7 +41,7 @@ class Store:
 
         return fetch
 
-    def hold(self, piece: Piece, share: float = 1.0) -> Callable[[], Piece] | None:
+    def hold[Piece](self, piece: Piece, share: float = 1.0) -> Callable[[], Piece] | None:
         """A function that returns `piece`, and takes up room for as long as it lives."""
         size = sum(buffer.nbytes for buffer in _serialise(piece)[1])
         with self._lock:
@@ -64,10 +62,10 @@ class Shelf:
         self._store, self._lock = store, Lock()
         self._file: IO[bytes] | None = None
 
-    def put(self, piece: Piece) -> Callable[[], Piece]:
+    def put[Piece](self, piece: Piece) -> Callable[[], Piece]:
         return self._store.hold(piece) or self.write(piece)
 
-    def write(self, piece: Piece) -> Callable[[], Piece]:
+    def write[Piece](self, piece: Piece) -> Callable[[], Piece]:
         skeleton, buffers = _serialise(piece)
         try:
             start, spans = self._append(buffers)

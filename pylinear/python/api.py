@@ -1,13 +1,13 @@
 """Reading, training, predicting and saving, by the same workflow as the commands."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from operator import index
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
+from typing import Any, Literal, overload
 
 import numpy as np
+lazy from numpy.typing import ArrayLike
+lazy from scipy.sparse import csr_array, sparray, spmatrix
 
 from pylinear import memory as sizes
 from pylinear import model as models
@@ -26,13 +26,9 @@ from pylinear.workflow.budget import budget_of
 from pylinear.workflow.dataset import Dataset
 from pylinear.workflow.prediction import finite_scores, require_probabilities
 
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
-    from scipy.sparse import csr_array, sparray, spmatrix
+type MatrixLike = ArrayLike | sparray[Any, Any] | spmatrix[Any]
 
-    MatrixLike: TypeAlias = ArrayLike | sparray[Any, Any] | spmatrix[Any]
-
-Path: TypeAlias = str | os.PathLike[str]
+type Path = str | os.PathLike[str]
 
 
 class Model:
@@ -219,8 +215,6 @@ def read_libsvm(
 
     With `n_features` the result has that many columns, and greater indices are left out.
     """
-    from scipy.sparse import csr_array
-
     with parallel.threads():
         X, y, ids, (least, greatest) = read_table(os.fspath(path), Labels.OPTIONAL)
     if least == 0 and not zero_based:

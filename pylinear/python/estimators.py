@@ -247,7 +247,7 @@ def _in_sorted_order(model: Model) -> Model:
     order = model.labels.argsort()[:: -1 if len(model.labels) == 2 else 1]
 
     def reordered(columns: Array) -> Array:
-        return model.rule.class_scores(columns).take(order[: columns.shape[1]], axis=1)
+        return np.ascontiguousarray(model.rule.class_scores(columns)[:, order[: columns.shape[1]]])
 
     return model._replace(
         labels=model.labels[order],

@@ -4,6 +4,7 @@ import sys
 from typing import Any
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from pylinear.arrays import Array
 from pylinear.errors import PylinearError
@@ -25,8 +26,6 @@ def checked_matrix(X: Any) -> Any:
         raise PylinearError(f"X must have shape (n_samples, n_features), not {np.shape(X)}")
     if not is_sparse(X):
         return _finite(_floats(X, "X"), "X")
-    from scipy.sparse import csr_array
-
     X = csr_array(X)
     X.check_format(full_check=True)
     if not X.has_canonical_format:

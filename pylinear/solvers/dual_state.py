@@ -1,6 +1,6 @@
 """The duals of one target in coordinate ascent, the weights that they give, and what moves both."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,9 +12,11 @@ from pylinear.objectives.shards import Examples
 from pylinear.solvers.momentum import Momentum
 from pylinear.solvers.stopping import Goal
 from pylinear.solvers.tether import Tether, bias_share, common_shares
-
-if TYPE_CHECKING:
-    from pylinear._loops.ascent import Ascent
+lazy from pylinear._loops.ascent import Ascent
+lazy from pylinear._loops.crammer_singer import JointDual
+lazy from pylinear._loops.dual import Dual
+lazy from pylinear._loops.logistic_dual import LogisticDual
+lazy from pylinear.objectives.crammer_singer import CrammerSinger
 
 # Short rows stay with their neighbours in a shuffle. That costs sweeps, but each is far quicker.
 RUN_ENTRIES, MAX_RUN = 160, 16
@@ -136,13 +138,8 @@ def _top_of_parabola(at_half: float, at_one: float) -> float:
     return min(max(slope / (2 * bend), 0), 1) if bend > 0 else 1.0
 
 
-def _compiled(examples: Examples, losses: Losses) -> "tuple[Ascent, Array, Array, Array]":
+def _compiled(examples: Examples, losses: Losses) -> tuple[Ascent, Array, Array, Array]:
     """The compiled state, and views of its duals (n_samples, width), costs and room for ‖xᵢ‖²."""
-    from pylinear._loops.crammer_singer import JointDual
-    from pylinear._loops.dual import Dual
-    from pylinear._loops.logistic_dual import LogisticDual
-    from pylinear.objectives.crammer_singer import CrammerSinger
-
     n_rows = len(examples.y)
     if isinstance(losses, Separable):
         table = aligned_zeros((n_rows, 4))

@@ -7,7 +7,7 @@ Hessians are held per unit of cost, so they stay valid when only C changes.
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,9 +20,7 @@ from pylinear.objectives.losses import Losses
 from pylinear.objectives.objective import Cache, Point
 from pylinear.objectives.shards import Shards
 from pylinear.places import Spread
-
-if TYPE_CHECKING:
-    from pylinear.objectives.crammer_singer import CrammerSinger
+lazy from pylinear.objectives.crammer_singer import CrammerSinger
 
 CHEAP_PRODUCTS = 6  # a Hessian that costs no more than this many products is kept exact
 LEEWAY = 2.0  # otherwise a row may be held wrongly by this factor
@@ -30,8 +28,6 @@ LEEWAY = 2.0  # otherwise a row may be held wrongly by this factor
 ROWS_PER_FEATURE, PIECEWISE_ROWS_PER_FEATURE = 8, 30
 # Beyond this diagonal, float32's rounding errors would rival the penalty's unit curvature.
 FLOAT32_DIAGONAL = 1e6
-
-Result = TypeVar("Result")
 
 
 def product_time(shards: Shards, n_targets: int = 1) -> float:
@@ -126,7 +122,7 @@ class Hessians:
                 matrix += change
         self.units[targets], self.is_exact[targets] = request.units, n_inexact == 0
 
-    def _over_banks(
+    def _over_banks[Result](
         self,
         function: Callable[[int, _Request], Result],
         point: Point,
@@ -180,7 +176,7 @@ def _corrections_as_grams(
     return held, X.grams(weights, dtype)
 
 
-def _build_coupled(X: Matrix, cache: Cache, losses: "CrammerSinger") -> Array:
+def _build_coupled(X: Matrix, cache: Cache, losses: CrammerSinger) -> Array:
     return losses.hessian(X, cache.curvature)[None]
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -21,10 +20,9 @@ from pylinear.solvers.dual_state import TrainingRows
 from pylinear.solvers.path import Path
 from pylinear.solvers.stopping import Goal, Solution
 from pylinear.solvers.tether import bias_share
-
-if TYPE_CHECKING:
-    from pylinear.solvers.lasso import Lasso
-    from pylinear.solvers.pieces import Pieces
+lazy from pylinear.solvers import one_class
+lazy from pylinear.solvers.lasso import Lasso
+lazy from pylinear.solvers.pieces import Pieces
 
 SMALL_ENTRIES = 5e6  # beside so few, it is no harm that freed memory stays with the process
 
@@ -47,8 +45,6 @@ class Solver:
         """`start` and the solution's weights have one stacked column for each target."""
         settings = self.settings
         if settings.problem.task is Task.ONE_CLASS:
-            from pylinear.solvers import one_class
-
             return one_class.minimize(self.shards, losses, nu, settings.tolerance)
         objective = self._objective(losses)
         method, one_by_one = self._method(objective)
@@ -88,8 +84,6 @@ class Solver:
         if self.settings.problem.l1:
             return self._lasso.minimize, self._lasso.columns is not None
         if self._has_solved and choice.search_follows_pieces(objective):
-            from pylinear.solvers.pieces import Pieces
-
             self._pieces, self._path = self._pieces or Pieces(objective), None
             return self._pieces.minimize, False
         mean_square = partial(self._mean_square_in_ascent, objective.losses)
@@ -151,9 +145,7 @@ class Solver:
         return max(self._mean_square - bias**2, 0), bias
 
     @cached_property
-    def _lasso(self) -> "Lasso":
-        from pylinear.solvers.lasso import Lasso
-
+    def _lasso(self) -> Lasso:
         return Lasso(self.shards, self.settings.free_bias)
 
     @cached_property

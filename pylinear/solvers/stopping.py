@@ -30,7 +30,7 @@ class Goal(NamedTuple):
         excess = np.log(np.maximum(gap / np.maximum(self.allowed_gap(value), 1e-300), 1))
         return float(np.mean(1 / (1 + excess / 4)))
 
-    def take(self, targets: Array) -> "Goal":
+    def take(self, targets: Array) -> Goal:
         return self._replace(value_at_zero=self.value_at_zero[targets])
 
 
@@ -44,11 +44,11 @@ class Solution(NamedTuple):
     converged: Array
 
     @classmethod
-    def blank(cls, n_weights: int, n_targets: int) -> "Solution":
+    def blank(cls, n_weights: int, n_targets: int) -> Solution:
         value, gap = np.zeros((2, n_targets))
         counts, flags = np.zeros(n_targets, int), np.zeros(n_targets, bool)
         return cls(np.zeros((n_weights, n_targets)), value, gap, counts, flags)
 
-    def put(self, targets: Array, part: "Solution") -> None:
+    def put(self, targets: Array, part: Solution) -> None:
         for whole, piece in zip(self, part, strict=True):
             whole[..., targets] = piece

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +13,7 @@ from pylinear.matrix import ENTRY_BYTES
 from pylinear.places import Local
 from pylinear.settings import Settings
 from pylinear.workflow.dataset import Dataset
-
-if TYPE_CHECKING:
-    from pylinear.places.store import Store
+lazy from pylinear.places.store import Store
 
 ROW_BYTES = 96  # a row's label and offset, and a solver's state for one target
 # Shares of the budget: rows that stay in one piece, pieces held in memory when they take turns,
@@ -97,10 +95,8 @@ def _split(
         fits = lengths[0] * (row_bytes + extra_bytes) <= (1 - SOLVER_SHARE) * budget
         if fits and lengths[0] <= MAX_WHOLE_ROWS:
             return shards
-        from pylinear.places import store as stores
-
         resident = lengths[0] * (row_bytes - ROW_BYTES + 16)
-        store = stores.Store((STORE_SHARE + 0.1) * budget - resident)
+        store = Store((STORE_SHARE + 0.1) * budget - resident)
     most = max(block_bytes(budget, n_threads) / (row_bytes + extra_bytes), 16)
     pieces: list[Callable[[], Any]] = []
     for piece, length in zip(shards.pieces, lengths, strict=True):

@@ -22,12 +22,12 @@ class Dataset(NamedTuple):
     budget: float  # bytes, for each process that holds shards
 
     @classmethod
-    def of(cls, table: Table, budget: float) -> "Dataset":
+    def of(cls, table: Table, budget: float) -> Dataset:
         assert table.y is not None
         X, examples = Local.of(table.X), Local.of(Examples(table.y))
         return cls(X, examples, len(table.y), table.X.n_entries, *table[2:], budget)
 
-    def weighted(self, weights: Array) -> "Dataset":
+    def weighted(self, weights: Array) -> Dataset:
         if len(weights) != self.n_rows:
             raise PylinearError(
                 f"there are {len(weights)} row weights for {self.n_rows} rows; give one per row"

@@ -1,7 +1,7 @@
 """Dividing rows into folds. A fold is a set of row weights, so folds can share the features."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,9 +13,6 @@ from pylinear.matrix import Matrix
 from pylinear.objectives.shards import Examples
 from pylinear.places import Spread
 from pylinear.workflow.dataset import Dataset
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 COPIED_ENTRIES = 1 << 19  # of held-out rows, at a time
 
@@ -36,7 +33,9 @@ class Folds(NamedTuple):
         training = self.data._replace(examples=examples.derive(_without, *span))
         return training, examples.derive(_only, *span)
 
-    def each(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    def each[Item, Result](
+        self, function: Callable[[Item], Result], items: Sequence[Item]
+    ) -> list[Result]:
         """Side by side, unless shards take turns in memory: those fill threads and budget."""
         return (progress.in_turn if self.data.X.whole is None else progress.each)(function, items)
 

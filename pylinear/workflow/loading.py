@@ -3,13 +3,11 @@
 Each process reads its part of the file once. The parts then agree on one set of columns.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,10 +30,8 @@ from pylinear.workflow.budget import (
     require_streaming,
 )
 from pylinear.workflow.dataset import Dataset
-
-if TYPE_CHECKING:
-    from pylinear.places.cluster import Cluster
-    from pylinear.places.store import Shelf
+lazy from pylinear.places.cluster import Cluster
+lazy from pylinear.places.store import Shelf, Store
 
 READING_BYTES = 15  # the reader's peak, for each entry
 
@@ -93,8 +89,6 @@ def read_part(
         table = head[0] if head else _no_rows()
         return Local.of(table), _extent(table)
     require_streaming(settings, f"do not fit in {memory.describe(budget)}")
-
-    from pylinear.places.store import Store
 
     store = Store(STORE_SHARE * budget)
     shelf, pieces, extent = store.shelf(), [], _extent(_no_rows())

@@ -1,7 +1,5 @@
 """How good some predictions are. Tallies of parts add up, so no part need be kept."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
@@ -72,7 +70,7 @@ class Tally(NamedTuple):
     scored: tuple[Scored, ...] = ()
 
     def __add__(self, other: Tally) -> Tally:  # type: ignore[override]
-        return Tally._make(map(add, self, other))
+        return Tally._make(map(add, self, other, strict=False))
 
     @property
     def labels(self) -> list[float]:

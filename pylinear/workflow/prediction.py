@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from enum import Enum
-from typing import TypeVar
 
 import numpy as np
 
@@ -15,8 +14,6 @@ from pylinear.matrix import Stored
 from pylinear.model import Model
 from pylinear.problems import Task
 from pylinear.workflow.metrics import Detail, Tally, tally
-
-Result = TypeVar("Result")
 
 SCORE_CELLS = 1 << 19  # scored at a time, however short the rows and many the classes
 
@@ -92,7 +89,7 @@ def sample_rows(model: Model, path: str, size: int, zero_based: bool) -> tuple[S
     return rows, labels
 
 
-def _map(
+def _map[Result](
     model: Model, path: str, function: Callable[[Stored, Array | None], Result], zero_based: bool
 ) -> Iterator[Result]:
     refuse_index_zero = model.index_range[0] != 0 and not zero_based

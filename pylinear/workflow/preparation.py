@@ -1,7 +1,5 @@
 """Fitting a scaling and a mapping to the rows that are trained on, and applying them."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -13,8 +11,13 @@ from pylinear.objectives.shards import Examples
 from pylinear.places import Local, Spread
 from pylinear.settings import Settings
 from pylinear.workflow.dataset import Dataset
+lazy from pylinear.features import fourier, scaling
+lazy from pylinear.features.distances import SAMPLE_SIZE, automatic_sigma
+lazy from pylinear.features.hadamard import Hadamard
+lazy from pylinear.features.nystroem import Nystroem
+lazy from pylinear.features.scaling import summarise
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # a NamedTuple's annotations would set off a lazy import
     from pylinear.features.mapping import Mapping
     from pylinear.features.scaling import Scaling, Summary
 
@@ -49,8 +52,6 @@ def suggested_sigma(data: Dataset, settings: Settings) -> float:
 
 
 def fit_mapping(X: Spread[Matrix], data: Dataset, settings: Settings) -> Mapping:
-    from pylinear.features import fourier
-
     n_inputs, seed = len(data.feature_ids), settings.seed
     count = settings.n_components(n_inputs)
     if settings.mapping in ("rff", "orf"):
@@ -62,17 +63,11 @@ def fit_mapping(X: Spread[Matrix], data: Dataset, settings: Settings) -> Mapping
         frequencies = fourier.orthogonal(n_inputs, count, seed, settings.fixed_norm)
         return fourier.Fourier("orf", sigma, seed, frequencies)
     if settings.mapping == "sorf":
-        from pylinear.features.hadamard import Hadamard
-
         return Hadamard.draw(sigma, seed, n_inputs, count)
-    from pylinear.features.nystroem import Nystroem
-
     return Nystroem.fit(sigma, seed, _sample(X, data, count, seed))
 
 
 def _automatic_sigma(X: Spread[Matrix], data: Dataset, seed: int) -> float:
-    from pylinear.features.distances import SAMPLE_SIZE, automatic_sigma
-
     return automatic_sigma(_sample(X, data, SAMPLE_SIZE, seed))
 
 
@@ -80,7 +75,6 @@ def _scaled(data: Dataset, settings: Settings) -> tuple[Scaling | None, Spread[M
     # A mapping must ignore a feature that only rows of weight 0 have, as it would a new one.
     if not (settings.scale or (settings.mapping and data.examples.sum(_n_left_out))):
         return None, data.X
-    from pylinear.features import scaling
 
     def summary(centre: Array, unit: Array) -> Summary:
         return data.X.sum(_summarise, data.examples, centre, unit)
@@ -130,8 +124,6 @@ def _take(X: Stored, examples: Examples, picks: dict[int, Array]) -> Sparse:
 
 
 def _summarise(X: Stored, examples: Examples, centre: Array, unit: Array) -> Summary:
-    from pylinear.features.scaling import summarise
-
     return summarise(X, examples.row_weights, centre, unit)
 
 

@@ -33,7 +33,7 @@ class Space(NamedTuple):
     largest_p: float | None = None
     last_C: float = math.inf
 
-    def validated(self, settings: Settings) -> "Space":
+    def validated(self, settings: Settings) -> Space:
         task = settings.problem.task
         if task is Task.ONE_CLASS and (self.automatic or "C" in self.grid):
             raise PylinearError("-s 21 has no C to search; use --grid nu=0.01,0.1,0.5")

@@ -20,6 +20,7 @@ from pylinear.workflow.budget import SOLVER_SHARE, require_room_for_weights
 from pylinear.workflow.classes import find_classes
 from pylinear.workflow.dataset import Dataset
 from pylinear.workflow.preparation import Features, prepare
+lazy from pylinear.objectives.crammer_singer import CrammerSinger
 
 RECORDED_SETTINGS = (
     "C", "p", "nu", "eps", "free_bias", "class_weights", "balanced", "scale", "fixed_norm", "seed",
@@ -125,8 +126,6 @@ class Trainer:
         elif problem.task is Task.REGRESSION:
             targets = [(0, variant.C, variant.C, variant.p) for variant in variants]
         elif problem.loss is Loss.CRAMMER_SINGER:
-            from pylinear.objectives.crammer_singer import CrammerSinger
-
             return CrammerSinger(labels, C * weights)
         elif len(labels) == 2:
             targets = [(labels[0], C * weights[0], C * weights[1], 0)]

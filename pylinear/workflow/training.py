@@ -8,6 +8,7 @@ from pylinear.settings import Settings
 from pylinear.workflow.budget import make_room
 from pylinear.workflow.dataset import Dataset
 from pylinear.workflow.trainer import Trainer
+lazy from pylinear.workflow.calibration import calibrate
 
 
 def train(data: Dataset, settings: Settings, start: Model | None = None) -> Model:
@@ -16,8 +17,6 @@ def train(data: Dataset, settings: Settings, start: Model | None = None) -> Mode
         require_startable(settings)
     calibration = None
     if settings.calibrate:
-        from pylinear.workflow.calibration import calibrate
-
         with progress.part(0.8):
             calibration = calibrate(data, settings)
     trainer = Trainer(make_room(data, settings), settings)

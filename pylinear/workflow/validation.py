@@ -34,7 +34,7 @@ class Validation(NamedTuple):
         regression = settings.problem.task is Task.REGRESSION
         return self.metric_name or ("mse" if regression else "accuracy")
 
-    def validated(self, settings: Settings) -> "Validation":
+    def validated(self, settings: Settings) -> Validation:
         problem, name = settings.problem, self.named_metric(settings)
         regression = problem.task is Task.REGRESSION
         if self.n_folds < 2:

@@ -121,6 +121,9 @@ def _write(target, X, y):
     with open(target, "w") as file:
         for label, start, stop in zip(y.tolist(), X.indptr, X.indptr[1:], strict=False):
             pairs = map(
-                "{}:{:g}".format, (X.indices[start:stop] + 1).tolist(), X.data[start:stop].tolist()
+                "{}:{:g}".format,
+                (X.indices[start:stop] + 1).tolist(),
+                X.data[start:stop].tolist(),
+                strict=False,
             )
             print(f"{label:g}", " ".join(pairs), file=file)

@@ -12,7 +12,7 @@ WORK = ROOT / "build" / "bench"
 SCRIPTS = Path(sys.executable).parent
 TRAIN, PREDICT = SCRIPTS / "pylinear-train", SCRIPTS / "pylinear-predict"
 PATIENCE = 30  # seconds, after which a slow peer is stopped
-CORES = len(os.sched_getaffinity(0))
+CORES = os.process_cpu_count()
 
 sys.path.insert(0, str(ROOT / "tests"))  # for `reference`
 WORK.mkdir(parents=True, exist_ok=True)

@@ -8,6 +8,7 @@ import os
 import re
 import threading
 import tracemalloc
+from compression import zstd
 from itertools import pairwise
 from unittest.mock import patch
 
@@ -274,7 +275,9 @@ def test_index_zero_can_be_refused(save):
         list(map_rows(save("1 1:1\n1 0:1"), np.array([1]), lambda X, y: 0, refuse_index_zero=True))
 
 
-@pytest.mark.parametrize(("suffix", "module"), [(".gz", gzip), (".bz2", bz2), (".xz", lzma)])
+@pytest.mark.parametrize(
+    ("suffix", "module"), [(".gz", gzip), (".bz2", bz2), (".xz", lzma), (".zst", zstd)]
+)
 def test_archives(save, suffix, module):
     text = "".join(f"{i} {i}:{i}.5\n" for i in range(3000))
     archive, fractions = module.compress(text.encode()), []
