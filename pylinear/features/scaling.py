@@ -10,6 +10,10 @@ from pylinear.arrays import Array
 from pylinear.matrix import Matrix, Sparse, Stored
 from pylinear.matrix.shifted import Shifted
 
+# Values that differ by no more than this share of their size agree to 13 digits, and the rest is
+# taken for the rounding of whatever computed or printed them.
+ROUNDING_NOISE = 2.0**-44
+
 
 class Scaling(NamedTuple):
     """x·scale + shift"""
@@ -49,6 +53,11 @@ class Summary(NamedTuple):
     def magnitude(self) -> Array:
         return np.asarray(np.maximum(-self.low, self.high))
 
+    @property
+    def varies(self) -> Array:
+        """Whether each column's values differ by more than rounding noise."""
+        return np.asarray(self.high / 2 - self.low / 2 > ROUNDING_NOISE / 2 * self.magnitude)
+
 
 def summarise(X: Stored, weights: Array, centre: Array, unit: Array) -> Summary:
     """The range of x, and the weighted sums of z and z², where z = (x − centre)·unit."""
@@ -68,7 +77,7 @@ def summarise(X: Stored, weights: Array, centre: Array, unit: Array) -> Summary:
 
 def minmax(summary: Summary) -> Scaling:
     """To [−1, 1]. As in svm-scale, a constant feature is left out."""
-    scale = reciprocal(summary.high / 2 - summary.low / 2)
+    scale = reciprocal(summary.high / 2 - summary.low / 2) * summary.varies
     return Scaling(scale, -(summary.high / 2 + summary.low / 2) * scale)
 
 
@@ -78,7 +87,7 @@ def maxabs(summary: Summary) -> Scaling:
 
 def standard(summary: Summary, mean: Array, unit: Array) -> Scaling:
     """To mean 0 and variance 1, from a summary around `mean` in `unit`s."""
-    deviation = np.sqrt(summary.squares / summary.weight) * (summary.high > summary.low)
+    deviation = np.sqrt(summary.squares / summary.weight) * summary.varies
     scale = unit * reciprocal(deviation)
     return Scaling(scale, -mean * scale)
 

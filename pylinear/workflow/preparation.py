@@ -9,6 +9,7 @@ from pylinear.matrix import Dense, Matrix, Sparse, Stored
 from pylinear.matrix.computed import Computed
 from pylinear.objectives.shards import Examples
 from pylinear.places import Local, Spread
+from pylinear.problems import Task
 from pylinear.settings import Settings
 from pylinear.workflow.dataset import Dataset
 lazy from pylinear.features import fourier, scaling
@@ -72,8 +73,11 @@ def _automatic_sigma(X: Spread[Matrix], data: Dataset, seed: int) -> float:
 
 
 def _scaled(data: Dataset, settings: Settings) -> tuple[Scaling | None, Spread[Matrix]]:
-    # A mapping must ignore a feature that only rows of weight 0 have, as it would a new one.
-    if not (settings.scale or (settings.mapping and data.examples.sum(_n_left_out))):
+    # A mapping must treat a feature that only rows of weight 0 have as it would a new one: a
+    # one-class model counts it as distance, and any other ignores it.
+    finds_novelty = bool(settings.mapping) and settings.problem.task is Task.ONE_CLASS
+    ignores_unseen = settings.mapping and not finds_novelty
+    if not (settings.scale or (ignores_unseen and data.examples.sum(_n_left_out))):
         return None, data.X
 
     def summary(centre: Array, unit: Array) -> Summary:
@@ -93,6 +97,8 @@ def _scaled(data: Dataset, settings: Settings) -> tuple[Scaling | None, Spread[M
         fitted = {"minmax": scaling.minmax, "maxabs": scaling.maxabs}[settings.scale](plain)
     if settings.mapping:
         fitted = fitted.without_shift()  # the kernel depends on differences alone
+    if finds_novelty:  # leaving a constant is novel too, so such a feature keeps its own unit
+        fitted = fitted._replace(scale=np.where(fitted.scale, fitted.scale, 1))
     return fitted, data.X.derive(_apply_scaling, fitted)
 
 
