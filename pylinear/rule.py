@@ -30,8 +30,18 @@ class Rule(NamedTuple):
             return np.column_stack([scores[:, 0], 0 - scores[:, 0]])
         return scores
 
+    def calibrated(self, scores: Array) -> Array:
+        """Each target's log-odds if the model is calibrated, and otherwise the scores."""
+        if self.calibration is None:
+            return scores
+        return np.asarray(scores * self.calibration[0] + self.calibration[1])
+
     def decide(self, scores: Array) -> Array:
-        """Predictions: a score of exactly 0 gives the second label, and a tie the earliest."""
+        """Predictions: a score of exactly 0 gives the second label, and a tie the earliest.
+
+        A calibrated model predicts its most probable label.
+        """
+        scores = self.calibrated(scores)
         if self.problem.task is Task.REGRESSION:
             return scores[:, 0]
         if self.problem.task is Task.ONE_CLASS:
@@ -42,9 +52,7 @@ class Rule(NamedTuple):
 
     def probabilities(self, scores: Array) -> Array:
         """Each class's sigmoid, normalised to sum to 1; in logarithms, so no score is too large."""
-        if self.calibration is not None:
-            scores = scores * self.calibration[0] + self.calibration[1]
-        logits = self.class_scores(scores)
+        logits = self.class_scores(self.calibrated(scores))
         logarithms = np.minimum(logits, 0) - np.log1p(np.exp(-np.abs(logits)))
         shares = np.exp(logarithms - logarithms.max(axis=1, keepdims=True))
         return np.asarray(shares / shares.sum(axis=1, keepdims=True))

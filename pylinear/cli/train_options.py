@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from operator import length_hint
 from typing import Any, NamedTuple
 
 import click
@@ -16,6 +17,7 @@ from pylinear.cli.common import (
     threads_option,
     version_option,
 )
+from pylinear.cli.libsvm_flags import GAMMA_ALONE, refuse_libsvm_flag
 from pylinear.errors import PylinearError
 from pylinear.problems import SOLVERS
 from pylinear.settings import FORMATS, MAPPINGS, METRIC_NAMES, SCALINGS, Settings, sigma_of
@@ -74,6 +76,8 @@ class TrainCommand(Command):
         valued = {name for p in self.params if not getattr(p, "is_flag", 1) for name in p.opts}
         words, rest = [], iter(args)
         for word in rest:
+            if not context.resilient_parsing:
+                refuse_libsvm_flag(word, args[len(args) - length_hint(rest) :])
             if word == "--":
                 words += [word, *rest]
             elif word.startswith("-w"):
@@ -188,8 +192,10 @@ def interpret(options: dict[str, Any]) -> tuple[Settings, Job]:
         raise PylinearError(f"--{mappings[0]} and --{mappings[1]} are both mappings; choose one")
     options = options | {"mapping": mappings[0] if mappings else None}
     if (gamma := options["gamma"]) is not None:
-        if options["sigma"] is not None or not mappings or not 0 < gamma < float("inf"):
-            raise PylinearError("-g must be positive, needs a mapping, and replaces --sigma")
+        if not mappings:
+            raise PylinearError(GAMMA_ALONE)
+        if options["sigma"] is not None or not 0 < gamma < float("inf"):
+            raise PylinearError("-g must be positive, and replaces --sigma")
         options["sigma"] = sigma_of(gamma)
     if options["memory"] is not None:
         options["memory"] = memory.parse_size(options["memory"])
@@ -209,8 +215,8 @@ def _refuse_idle_options(job: Job, calibrate: bool) -> None:
     if job.plot is not None and not job.searches:
         raise PylinearError("--plot has no effect without -C or --grid; see `pylinear plot`")
     only_validates = job.validates and job.model_path is None
-    if calibrate and only_validates and job.metric != "logloss":
-        raise PylinearError("--calibrate has no effect without a saved model or --metric logloss")
+    if calibrate and only_validates and job.metric == "auc":
+        raise PylinearError("--calibrate has no effect on --metric auc without a saved model")
     if job.start and job.validates:
         raise PylinearError("-i cannot be used with -v, -C or --grid")
     for name in job.grid.keys() & job.given:

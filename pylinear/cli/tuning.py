@@ -56,8 +56,7 @@ class Tuning:
                 lambda: search(data, self.settings, self.validation, self.space)
             )
         best = best_of(trials, self.metric)
-        if math.isnan(best.score):
-            raise PylinearError(f"--metric {self.metric_name} is not defined on these rows")
+        self._require_defined(best.score)
         if self.job.automatic and not self.job.quiet:
             self._say(*search_lines.sweep(trials, self.searched, self.metric_name))
         elif not self.job.quiet:
@@ -77,13 +76,21 @@ class Tuning:
                 lambda: cross_validate(data, self.settings, self.validation)
             )
         pooled, metric = sum(tallies, Tally()), self.metric
-        score = metric.measure(pooled)
+        score = metric.of_folds(tallies)
+        self._require_defined(score)
         results = {"score": score, "fold_scores": list(map(metric.measure, tallies))}
         self._say(f"Cross Validation {metric.title} = {number(score)}{metric.unit}")
         if metric.regression:
             results["squared_correlation"] = correlation = squared_correlation(pooled)
             self._say(f"Cross Validation Squared correlation coefficient = {number(correlation)}")
         return results
+
+    def _require_defined(self, score: float) -> None:
+        if math.isnan(score):
+            raise PylinearError(
+                f"--metric {self.metric_name} is not defined on these rows; if each fold holds "
+                "only one class, use fewer folds or --stratify"
+            )
 
     def _fields(self, trial: Trial) -> dict[str, Any]:
         mean, spread = trial.mean_and_spread

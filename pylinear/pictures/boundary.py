@@ -69,20 +69,26 @@ def _lines(axes: Axes, model: Model, grid: tuple[Array, ...], scores: Array) -> 
             axes.contour(*grid, surface, [level], colors="k", linestyles=style, linewidths=1)
 
     has_margins = model.problem.task is Task.CLASSIFICATION
+    deciding = model.rule.calibrated(scores)  # the boundary follows these, the margins the scores
     if len(model.labels) > 2:
-        runner_up, top = np.sort(scores, axis=1)[:, -2:].T
-        for column in scores.T:
-            lead = column - np.where(column == top, runner_up, top)
+        for lead in _leads(deciding):
             contour(lead, 0, "solid")
-            is_joint = model.problem.loss is Loss.CRAMMER_SINGER
+        is_joint = model.problem.loss is Loss.CRAMMER_SINGER
+        for column, lead in zip(scores.T, _leads(scores), strict=True):
             contour(lead if is_joint else np.where(lead > 0, column, np.nan), 1, "dashed")
     else:
-        difference = scores[:, 0] - scores[:, 1:].sum(axis=1)
-        for level in (-1, 0, 1) if has_margins else (0,):
-            contour(difference, level, "dashed" if level else "solid")
+        contour(deciding[:, 0], 0, "solid")
+        for level in (-1, 1) if has_margins else ():
+            contour(scores[:, 0] - scores[:, 1:].sum(axis=1), level, "dashed")
     axes.plot([], "k-", linewidth=1, label="boundary")
     if has_margins:
         axes.plot([], "k--", linewidth=1, label="margins")
+
+
+def _leads(scores: Array) -> list[Array]:
+    """Each class's score less the best of the others."""
+    runner_up, top = np.sort(scores, axis=1)[:, -2:].T
+    return [column - np.where(column == top, runner_up, top) for column in scores.T]
 
 
 def _is_support(model: Model, y: Array, scores: Array) -> Array:

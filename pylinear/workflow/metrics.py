@@ -171,6 +171,16 @@ def f1(counted: Tally) -> float:
     return scores.get(max(labels), math.nan) if len(labels) == 2 else mean(scores.values())
 
 
+def clearly_beats_a_constant(counted: Tally) -> bool:
+    """By two standard errors of the best constant's error. It needs `pairs` or `moments`."""
+    if counted.moments.n:
+        spread = counted.moments.products[0, 0]
+        return bool(counted.squared_error < spread * (1 - 2 * math.sqrt(2 / counted.n)))
+    commonest = max((report.support for report in class_reports(counted)), default=0)
+    noise = math.sqrt(commonest * (1 - commonest / max(counted.n, 1)))
+    return counted.n_correct > commonest + 2 * noise or counted.n_correct == counted.n
+
+
 def against_the_rest(parts: Sequence[Scored], label: float) -> tuple[Array, Array]:
     """Whether each row has this label, and its score for it: −∞ from a model that lacks it."""
     scores = [part.scores[:, part.labels == label].max(1, initial=-np.inf) for part in parts]
@@ -205,6 +215,16 @@ class Metric(NamedTuple):
     unit: str = ""
     is_loss: bool = False
     regression: bool = False
+
+    def of_folds(self, tallies: Sequence[Tally]) -> float:
+        """Of all held-out rows together, unless the metric ranks scores.
+
+        The scores of different models cannot be ranked against each other, so such a metric is the
+        mean over the folds in which it is defined (Forman and Scholz, 2010).
+        """
+        if Detail.SCORED not in self.details:
+            return self.measure(sum(tallies[1:], tallies[0]))
+        return mean([score for score in map(self.measure, tallies) if not math.isnan(score)])
 
 
 METRICS = {

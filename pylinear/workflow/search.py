@@ -14,7 +14,7 @@ from pylinear import progress
 from pylinear.settings import Settings
 from pylinear.workflow.dataset import Dataset
 from pylinear.workflow.folds import Folds
-from pylinear.workflow.metrics import Metric, Tally
+from pylinear.workflow.metrics import Detail, Metric, Tally, clearly_beats_a_constant
 from pylinear.workflow.preparation import shared_features, suggested_sigma
 from pylinear.workflow.space import (
     MAPPED_PATIENCE,
@@ -32,9 +32,10 @@ MAX_SIGMA_STEPS = 6
 
 class Trial(NamedTuple):
     settings: Settings
-    score: float  # of all held-out rows, pooled
+    score: float  # over all folds
     fold_scores: list[float]
     at_limit: bool = False  # the sweep of C ended here because it may go no higher
+    on_plateau: bool = False  # a mapped model that is still about as good as a constant
 
     @property
     def mean_and_spread(self) -> tuple[float, float]:
@@ -83,7 +84,9 @@ def _climb(folds: Folds, settings: Settings, metric: Metric, space: Space) -> li
         if step not in tried:
             sigma = float(f"{centre * 2 ** (step / 2):.3g}")  # so that the σ printed is the σ used
             # The best C moves little from one σ to the next, and larger ones are the dearest.
-            last_C = MAPPED_STEP * best_of(tried[best], metric).settings.C if tried else math.inf
+            last_C = math.inf
+            if tried and not (leader := best_of(tried[best], metric)).on_plateau:
+                last_C = MAPPED_STEP * leader.settings.C
             with progress.part(1 / max(5, 2 * len(tried))):
                 variant, near = settings._replace(sigma=sigma), space._replace(last_C=last_C)
                 tried[step] = _trials(folds, variant, metric, near)
@@ -111,16 +114,20 @@ class _Lane:
         return self.settings._replace(C=self.path[len(self.trials)])
 
     def record(self, tallies: Sequence[Tally], moved: bool, metric: Metric) -> None:
-        score = metric.measure(sum(tallies[1:], tallies[0]))
+        score = metric.of_folds(tallies)
         # Where the fit is almost perfect, weights that hardly move can still cut the error.
         last = self.trials[-1].score if self.trials and metric.is_loss else 0
         is_falling = score < (1 - self.settings.tolerance) * last
         self.still_steps = 0 if self.trials and (moved or is_falling) else self.still_steps + 1
-        self.trials.append(Trial(self.next_settings, score, [metric.measure(t) for t in tallies]))
+        settings, fold_scores = self.next_settings, [metric.measure(t) for t in tallies]
+        on_plateau = bool(settings.mapping) and not clearly_beats_a_constant(sum(tallies, Tally()))
+        self.trials.append(Trial(settings, score, fold_scores, on_plateau=on_plateau))
 
     def goes_on(self, metric: Metric, may_end_early: bool) -> bool:
         settings, recent = self.trials[-1].settings, self.trials[-MAPPED_PATIENCE:]
-        is_stale = bool(settings.mapping) and best_of(self.trials, metric) not in recent
+        # While C is too small to learn anything, a step without gain says nothing of the next.
+        has_learnt = not all(trial.on_plateau for trial in self.trials)
+        is_stale = settings.mapping and has_learnt and best_of(self.trials, metric) not in recent
         if may_end_early and (self.still_steps == STILL_STEPS or is_stale):
             return False
         if may_end_early and MAX_C[settings.problem.task] < 2 * settings.C:
@@ -148,6 +155,9 @@ def _trials(folds: Folds, settings: Settings, metric: Metric, space: Space) -> l
 
 def _advance(lanes: list[_Lane], folds: Folds, problems: list[Fold], metric: Metric) -> None:
     variants, numbers = [lane.next_settings for lane in lanes], [lane.number for lane in lanes]
-    tallies = folds.each(lambda fold: fold.assess(variants, numbers, metric.details), problems)
+    details = metric.details
+    if variants[0].mapping:  # to compare with a constant
+        details |= Detail.MOMENTS if metric.regression else Detail.PAIRS
+    tallies = folds.each(lambda fold: fold.assess(variants, numbers, details), problems)
     for lane, *parts in zip(lanes, *tallies, strict=True):
         lane.record(parts, any(fold.moved[lane.number] for fold in problems), metric)

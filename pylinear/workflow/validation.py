@@ -92,7 +92,7 @@ class Fold:
         self.weights, self.lanes = solution.weights, list(lanes)
         self.moved = {lane: not all(row) for lane, row in zip(lanes, still.tolist(), strict=True)}
         rule, W = trainer.rule, trainer.unstacked(solution)
-        if settings.calibrate and Detail.LOG_LOSS in details:
+        if settings.calibrate and Detail.SCORED not in details:  # AUC reads the scores alone
             rule = rule._replace(calibration=calibrate(trainer.data, settings))
         return list(trainer.shards.X.sum(_tally, self.held_out, rule, W, details))
 
