@@ -6,7 +6,7 @@ import numpy as np
 
 from pylinear.arrays import Array
 from pylinear.matrix import Stored
-from pylinear.problems import SOLVERS, Problem
+from pylinear.problems import SOLVERS, Problem, Task
 from pylinear.rule import Rule
 
 if TYPE_CHECKING:
@@ -36,6 +36,7 @@ class Model(NamedTuple):
     mapping: Mapping | None = None
     scaling: Scaling | None = None  # applied before the mapping
     calibration: Array | None = None  # as in `Rule`
+    folded_scale: Array | None = None  # without a mapping: the scale that `weights` include
 
     @property
     def problem(self) -> Problem:
@@ -49,6 +50,25 @@ class Model(NamedTuple):
     def rule(self) -> Rule:
         return Rule(self.problem, self.labels, self.calibration)
 
+    @property
+    def input_scale(self) -> Array:
+        """What each feature was multiplied by in training; 0 for one that was dropped."""
+        scale = self.scaling.scale if self.scaling else self.folded_scale
+        return np.ones(len(self.feature_ids)) if scale is None else scale
+
+    @property
+    def scaled_weights(self) -> Array:
+        """Without a mapping: the weights of the scaled features, whose sizes can be compared."""
+        if self.folded_scale is None:
+            return self.weights
+        scale: Array = np.where(self.folded_scale, self.folded_scale, np.inf)
+        return np.asarray(self.weights / scale[:, None])
+
+    @property
+    def heeds_unseen(self) -> bool:
+        """Whether features beyond `feature_ids` count, as distance from the training rows."""
+        return self.mapping is not None and self.problem.task is Task.ONE_CLASS
+
     def facts(self) -> dict[str, Any]:
         """What is known of the model besides its weights, as JSON values."""
         mapping = self.mapping
@@ -61,9 +81,15 @@ class Model(NamedTuple):
             "sigma": mapping and mapping.sigma,
         }
 
-    def scores(self, X: Stored) -> Array:
-        """Decision values, (n_samples, targets), for rows whose columns are `feature_ids`."""
+    def scores(self, X: Stored, unseen: Array | None = None) -> Array:
+        """Decision values, (n_samples, targets), for rows whose columns are `feature_ids`.
+
+        If the model `heeds_unseen`, `unseen` is each row's squared length in all other features.
+        """
         if self.mapping is None:
             return X.dot(self.weights) + self.intercepts
         scaled = self.scaling.apply(X) if self.scaling else X
-        return self.mapping.dot(scaled, self.weights) + self.intercepts
+        scores = self.mapping.dot(scaled, self.weights)
+        if unseen is not None:  # every training row is 0 there, so the kernel has this factor
+            scores *= np.exp(-unseen / self.mapping.sigma / self.mapping.sigma / 2)[:, None]
+        return scores + self.intercepts

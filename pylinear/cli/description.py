@@ -13,16 +13,17 @@ FLAGS = ("free_bias", "balanced", "fixed_norm")
 
 
 def heaviest(model: Model) -> list[dict[str, Any]]:
-    """The features with the largest weights; mapped features have no names to list."""
+    """The features with the largest weights after scaling; mapped ones have no names to list."""
     if model.mapping:
         return []
-    sizes = np.maximum(model.weights.max(axis=1), -model.weights.min(axis=1))
+    weights = model.scaled_weights
+    sizes = np.maximum(weights.max(axis=1), -weights.min(axis=1))
     rows = [row for row in np.argsort(-sizes, kind="stable")[:N_HEAVIEST] if sizes[row]]
-    targets = np.abs(model.weights[rows]).argmax(axis=1)
+    targets = np.abs(weights[rows]).argmax(axis=1)
     return [
         {
             "index": int(model.feature_ids[row]),
-            "weight": float(model.weights[row, target]),
+            "weight": float(weights[row, target]),
             "label": int(model.labels[target]) if len(model.labels) else None,
         }
         for row, target in zip(rows, targets, strict=True)
@@ -56,7 +57,7 @@ def lines(model: Model) -> list[str]:
     }
     described = [f"{name:<14} {value}" for name, value in facts.items() if value]
     if features := heaviest(model):
-        described.append("heaviest features")
+        described.append("heaviest features" + ", after scaling" * (model.folded_scale is not None))
     for feature in features:
         towards = "" if feature["label"] is None else f"  for label {feature['label']}"
         described.append(f"{feature['index']:>14} {feature['weight']:+.6g}{towards}")

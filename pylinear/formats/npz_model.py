@@ -54,6 +54,8 @@ def write(model: Model, file: Writable) -> None:
         arrays |= {"scaling_scale": model.scaling.scale, "scaling_shift": model.scaling.shift}
     if model.calibration is not None:
         arrays["calibration"] = model.calibration
+    if model.folded_scale is not None:
+        arrays["folded_scale"] = model.folded_scale
     write_arrays(arrays, file)
 
 
@@ -83,6 +85,8 @@ def read(source: Source) -> Model:
     n_rows = transforms["mapping"].n_outputs if transforms else n_inputs
     if "calibration" in arrays:
         transforms["calibration"] = checked(arrays, "calibration", np.float64, 2, n_targets)
+    if "folded_scale" in arrays:
+        transforms["folded_scale"] = checked(arrays, "folded_scale", np.float64, n_inputs)
     return Model(
         solver=meta["solver"],
         weights=checked(arrays, "weights", np.float64, n_rows, n_targets),

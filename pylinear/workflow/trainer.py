@@ -68,10 +68,11 @@ class Trainer:
     def model(self, solution: Solution) -> Model:
         features, data, settings = self.features, self.data, self.settings
         W, zeros = self.unstacked(solution), np.zeros(self.n_targets)
-        weights, offsets = W[: features.n_columns], zeros
+        weights, offsets, folded_scale = W[: features.n_columns], zeros, None
         if features.scaling and not features.mapping:
             offsets = features.scaling.shift @ weights
-            weights *= features.scaling.scale[:, None]
+            folded_scale = features.scaling.scale
+            weights *= folded_scale[:, None]
         record = {name: getattr(settings, name) for name in RECORDED_SETTINGS} | {
             "n_samples": data.n_rows,
             "objective": float(solution.value.sum()),
@@ -92,6 +93,7 @@ class Trainer:
             training=record,
             mapping=features.mapping,
             scaling=features.scaling if features.mapping else None,
+            folded_scale=folded_scale,
         )
 
     def weights_from(self, start: Model) -> Array:
