@@ -3,36 +3,35 @@
 import math
 import os
 import re
+import sys
 from contextlib import suppress
 from functools import cache
 
+lazy import psutil
+
+from pylinear import cgroups
 from pylinear.errors import PylinearError
 
 UNITS = "KMGT"
 MIN_BUDGET = 16 << 20
 MAX_KEPT_BLOCK = 24 << 20
-# Limit and use of this process's container, under cgroup versions 2 and 1.
-CGROUP_FILES = (
-    ("memory.max", "memory.stat", "anon"),
-    ("memory/memory.limit_in_bytes", "memory/memory.stat", "total_rss"),
-)
+ADDRESS_SPACE_SHARE = 0.7  # of `ulimit -v`; threads reserve addresses that they never use
 
 
 def available() -> float:
-    """Bytes that the machine, the container and `ulimit -v` all leave free."""
-    limits = [math.inf]
+    """Bytes that the machine, the control groups and `ulimit -v` all leave free."""
+    if sys.platform != "linux":
+        return max(psutil.virtual_memory().available, MIN_BUDGET)
+    # Linux's tables are read directly, as importing psutil would slow a small job by a tenth.
+    limits = [cgroups.free_memory()]
     with suppress(OSError, LookupError):
         limits.append(1024 * _field("/proc/meminfo", "MemAvailable"))
-    for limit, statistics, used in CGROUP_FILES:
-        with suppress(OSError, LookupError):
-            total = _field(f"/sys/fs/cgroup/{limit}", "")
-            limits.append(total - _field(f"/sys/fs/cgroup/{statistics}", used))
     with suppress(OSError, LookupError):
-        address_space = _field("/proc/self/limits", "Max address space")
-        limits.append(0.7 * (address_space - 1024 * _field("/proc/self/status", "VmSize")))
-    if len(limits) == 1:
-        limits.append(_half_of_physical())
-    return max(min(limits), MIN_BUDGET)
+        unused = _field("/proc/self/limits", "Max address space")
+        unused -= 1024 * _field("/proc/self/status", "VmSize")
+        limits.append(ADDRESS_SPACE_SHARE * unused)
+    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")  # known without /proc
+    return max(min(physical, *limits), MIN_BUDGET)
 
 
 @cache
@@ -58,15 +57,9 @@ def describe(size: float) -> str:
 
 
 def _field(path: str, name: str) -> int:
-    """The number after `name` in a kernel's table; LookupError if it says "max" or "unlimited"."""
+    """The number after `name` in a kernel's table; LookupError if it says "unlimited"."""
     with open(path) as table:
         value = f"\n{table.read()}".split(f"\n{name}")[1].lstrip(":").split()[0]
     if not value.isdecimal():
         raise LookupError(name)
     return int(value)
-
-
-def _half_of_physical() -> float:
-    if not hasattr(os, "sysconf"):
-        return 1 << 40  # Windows: only --memory makes a job stream
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2

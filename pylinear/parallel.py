@@ -5,11 +5,11 @@ result depends on the thread count alone. Calls nest: a caller works through its
 idle threads help whoever has some waiting.
 """
 
+import math
 import os
-import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
 from itertools import pairwise
@@ -17,11 +17,10 @@ from queue import SimpleQueue
 from threading import Event, Lock, Thread
 from typing import Any, NamedTuple
 
-lazy from threadpoolctl import ThreadpoolController
+from pylinear import blas, cgroups
 
 # Waking a thread takes about 50 µs, so a task should hold a few times that: this many entries.
 MIN_TASK_WORK = 200_000
-BLAS_THREAD_VARIABLES = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 
 class _Team(NamedTuple):
@@ -34,34 +33,40 @@ class _Abandoned(BaseException):
 
 
 _team: ContextVar[_Team | None] = ContextVar("team", default=None)
-_blas_is_serial = False
-_blas_lock = Lock()
-_blas_limits: list[Any] = []
+_inherited_limit: str | None = None  # OMP_NUM_THREADS, if this process has overwritten it
 
 
 def load_blas_serially() -> None:
-    """Keep BLAS from starting a pool at all, which is quicker than limiting one afterwards."""
-    global _blas_is_serial
-    if "numpy" not in sys.modules:
-        os.environ.update(dict.fromkeys(BLAS_THREAD_VARIABLES, "1"))
-        _blas_is_serial = True
+    """For a process of pylinear's own, before it imports NumPy."""
+    global _inherited_limit
+    _inherited_limit = os.environ.get("OMP_NUM_THREADS", "")
+    blas.load_serially()
 
 
 def usable_cores() -> int:
-    return os.process_cpu_count() or 1
+    """The default thread count: what the system grants, or OMP_NUM_THREADS if that is less.
+
+    joblib sets that variable in its workers, so that together they use each core once.
+    """
+    limit = os.environ.get("OMP_NUM_THREADS", "") if _inherited_limit is None else _inherited_limit
+    outermost = limit.partition(",")[0].strip()  # OpenMP takes a count for each level of nesting
+    cores = _granted_cores()
+    return min(int(outermost) or cores, cores) if outermost.isdecimal() else cores
+
+
+def _granted_cores() -> int:
+    return math.ceil(min(os.process_cpu_count() or 1, cgroups.cpu_quota()))
 
 
 @contextmanager
 def threads(count: int | None = None) -> Iterator[None]:
     """Let the enclosed work use `count` threads, by default one per usable core."""
-    cores = usable_cores()
-    team = _Team(min(count or cores, cores), Event())
-    with ExitStack() as stack:
-        if not _blas_is_serial:
-            stack.enter_context(_serial_blas())
-        stack.callback(_team.reset, _team.set(team))
-        stack.callback(team.abandoned.set)
-        yield
+    team = _Team(min(count, _granted_cores()) if count else usable_cores(), Event())
+    with blas.serial(), _team.set(team):
+        try:
+            yield
+        finally:
+            team.abandoned.set()
 
 
 def thread_count() -> int:
@@ -145,7 +150,8 @@ class _Task[Result]:
         if call := self.claim():
             context, function, item = call
             try:
-                self._outcome.append(context.run(function, item))
+                with blas.serial():
+                    self._outcome.append(context.run(function, item))
             except catching as error:
                 self.error = error
             self.running.release()
@@ -179,24 +185,3 @@ def _helpers(count: int, _process: int) -> SimpleQueue[_Task[Any]]:
     for _ in range(count):
         Thread(target=serve, name="pylinear", daemon=True).start()
     return queue
-
-
-@contextmanager
-def _serial_blas() -> Iterator[None]:
-    """The limit is the whole process's, so of overlapping jobs the last restores the first's."""
-    with _blas_lock:
-        _blas_limits.append(
-            _blas_limits[0] if _blas_limits else _blas().limit(limits=1, user_api="blas")
-        )
-    try:
-        yield
-    finally:
-        with _blas_lock:
-            limit = _blas_limits.pop()
-            if not _blas_limits:
-                limit.restore_original_limits()
-
-
-@cache
-def _blas() -> Any:
-    return ThreadpoolController()

@@ -62,7 +62,9 @@ def test_only_the_commands_print_and_only_one_module_starts_threads():
             assert "click" not in names
             assert not re.search(r"\bprint\(", source.read_text()), source
         if layer_of(source) != "parallel":
-            assert not any(re.match(r"threading.Thread|concurrent|threadpoolctl", n) for n in names)
+            assert not any(re.match(r"threading.Thread|concurrent", n) for n in names)
+        if layer_of(source) != "blas":
+            assert not any(name.startswith("threadpoolctl") for name in names)
 
 
 def test_every_loop_has_the_stub_that_gets_it_built():

@@ -1,5 +1,3 @@
-import subprocess
-import sys
 import threading
 
 import pytest
@@ -40,17 +38,3 @@ def test_helpers_stop_when_the_job_is_interrupted():
     with pytest.raises(KeyboardInterrupt), parallel.threads(2):
         parallel.each(task, range(2))
     assert stopped.wait(30)
-
-
-def test_overlapping_jobs_give_blas_its_threads_back():
-    check = """if True:
-        import numpy, threadpoolctl
-        from pylinear import parallel
-        before, jobs = threadpoolctl.threadpool_info(), [parallel._serial_blas() for _ in range(2)]
-        for job in jobs:
-            job.__enter__()
-        for job in jobs:
-            assert {pool["num_threads"] for pool in threadpoolctl.threadpool_info()} == {1}
-            job.__exit__(None, None, None)
-        assert threadpoolctl.threadpool_info() == before"""
-    assert subprocess.run([sys.executable, "-c", check]).returncode == 0
