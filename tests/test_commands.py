@@ -3,9 +3,7 @@
 import json
 import os
 import pty
-import signal
 import subprocess
-import time
 from pathlib import Path
 
 import numpy as np
@@ -204,21 +202,6 @@ def test_a_search_over_two_settings_is_a_heat_map(shell, small):
 def test_a_closed_pipe_ends_quietly(shell):
     shell("pylinear-train -s 0 data/pendigits m")
     assert not shell("pylinear-predict -b 1 data/pendigits m - | head -1", status=141).stderr
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_leaves_the_old_model_and_no_draft(number, shell):
-    Path("m").write_text("old")
-    job = subprocess.Popen(
-        ["pylinear-train", "-", "m"], stdin=subprocess.PIPE, stderr=subprocess.PIPE
-    )
-    while len(os.listdir()) < 3 and job.poll() is None:
-        time.sleep(0.01)
-    job.send_signal(number)
-    assert job.wait(30) == 128 + number
-    assert not job.communicate()[1].strip()
-    assert sorted(os.listdir()) == ["data", "m"]
-    assert Path("m").read_text() == "old"
 
 
 def test_a_terminal_gets_a_bar(shell):

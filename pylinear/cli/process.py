@@ -2,8 +2,6 @@
 
 import atexit
 import gc
-import os
-import signal
 import sys
 import warnings
 from contextlib import suppress
@@ -13,9 +11,8 @@ from typing import Any
 lazy import click
 
 from pylinear import parallel
+from pylinear.cli import signals
 from pylinear.errors import BareError, PylinearError, PylinearWarning
-
-SIGNAL_STATUS = 128  # plus the signal's number, as a shell reports it
 
 
 def run(module: str) -> None:
@@ -24,14 +21,12 @@ def run(module: str) -> None:
     # nothing that the system would not. Registered first, this exit runs after every other handler.
     gc.set_threshold(200_000)
     status = [1]
-    atexit.register(lambda: os._exit(status[0]))
+    atexit.register(lambda: signals.end_process(status[0]))
     parallel.load_blas_serially()
-    for name in ("SIGTERM", "SIGHUP"):
-        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
-            signal.signal(getattr(signal, name), lambda number, _: sys.exit(SIGNAL_STATUS + number))
     warnings.simplefilter("once", PylinearWarning)
     warnings.showwarning = _show_warning
-    status[0] = _outcome(module)
+    with signals.unwinding():
+        status[0] = _outcome(module)
     sys.exit(status[0])
 
 
@@ -43,10 +38,6 @@ def _outcome(module: str) -> int:
             return _fail(f"unknown option: {error.option_name}; --help lists the options")
         except click.ClickException as error:
             return _fail(f"ERROR: {error.format_message()}")
-        except click.Abort:
-            return SIGNAL_STATUS + signal.SIGINT
-    except KeyboardInterrupt:
-        return SIGNAL_STATUS + signal.SIGINT
     except SystemExit as stop:
         return int(stop.code or 0)
     except BareError as error:
@@ -68,5 +59,7 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 
 def _to_stderr(message: str) -> None:
+    if signals.received:  # a library may have turned the stop into an error of its own
+        return
     with suppress(OSError):
         print(" ".join(message.strip().splitlines()), file=sys.stderr, flush=True)
