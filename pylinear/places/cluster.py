@@ -11,15 +11,16 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import reduce
+from functools import partial, reduce
 from importlib.metadata import PackageNotFoundError, version
 from itertools import pairwise
-from operator import itemgetter
+from operator import call, itemgetter
 from typing import Any, NamedTuple
 
 import dask.config
 import distributed
 import numpy as np
+from distributed.comm.addressing import get_address_host
 
 from pylinear import __version__, memory, parallel
 from pylinear.errors import BareError, PylinearError
@@ -27,7 +28,7 @@ from pylinear.places.base import OneEach, Spread, add
 from pylinear.places.local import Local
 
 CONNECT_SECONDS = 8
-DESERTED_SECONDS = 30  # for which a job waits on a cluster without workers
+STALLED_SECONDS = 30  # for which a job waits on a cluster where no worker is at work
 SIGNATURE_BYTES = 1 << 12
 LOCAL_CONFIGURATION = {
     "distributed.scheduler.http.routes": [],
@@ -104,7 +105,7 @@ class Cluster:
     def free_memory(self) -> float:
         """What the poorest worker has, given its limit and the others on its machine."""
         details = self.client.scheduler_info(n_workers=-1)["workers"]
-        hosts = [details[worker.address]["host"] for worker in self.workers]
+        hosts = [get_address_host(worker.address) for worker in self.workers]
         limits = [0.7 * w["memory_limit"] for w in details.values() if w["memory_limit"]]
         free = self.gather(self._on_each(memory.available))
         shares = [size / hosts.count(host) for size, host in zip(free, hosts, strict=True)]
@@ -135,10 +136,10 @@ class Cluster:
         varying = [a for a in arguments if isinstance(a, Remote | OneEach)]
         slots = iter(range(len(varying)))
         fixed = [_Slot(next(slots)) if isinstance(a, Remote | OneEach) else a for a in arguments]
-        call = pickle.dumps((function, fixed))
+        pickled = pickle.dumps((function, fixed))
         return [
-            self._near(worker, _run, call, worker.n_threads, *(a.values[share] for a in varying))
-            for share, worker in enumerate(self.workers)
+            self._near(worker, _run, pickled, worker.n_threads, *(a.values[i] for a in varying))
+            for i, worker in enumerate(self.workers)
         ]
 
     def gather(self, futures: list[Any]) -> list[Any]:
@@ -150,10 +151,13 @@ class Cluster:
                 return list(self.client.gather(futures))
             except TimeoutError:
                 parallel.checkpoint()
-                if self.client.nthreads():
+                if any(self.client.processing().values()):
                     last_seen = time.monotonic()
-                elif time.monotonic() > last_seen + DESERTED_SECONDS:
-                    raise PylinearError("every worker has left the Dask cluster") from None
+                elif time.monotonic() > last_seen + STALLED_SECONDS:
+                    raise PylinearError(
+                        f"no worker of the Dask cluster has taken up the job for {STALLED_SECONDS}"
+                        " s; they have left, or have paused for lack of memory"
+                    ) from None
             except distributed.KilledWorker:
                 raise PylinearError(
                     "workers keep dying on one shard; if they lack memory, lower --memory"
@@ -167,6 +171,12 @@ class Cluster:
 
     def _near(self, worker: Worker, function: Callable[..., Any], *arguments: Any) -> Any:
         """If the worker is gone, Dask runs the task wherever its inputs have been rebuilt."""
+        if not any(isinstance(argument, distributed.Future) for argument in arguments):
+            # A task that becomes ready while the cluster is empty waits for its own worker for
+            # ever, despite allow_other_workers. An input that any worker may make keeps the task
+            # from becoming ready until some worker is back.
+            bound = self.client.submit(partial, function, *arguments, pure=False)
+            function, arguments = call, (bound,)
         return self.client.submit(
             function, *arguments, workers=[worker.address], allow_other_workers=True, pure=False
         )
@@ -217,8 +227,8 @@ class Remote[Piece](Spread[Piece]):
         return self.cluster.submit(getattr(Local, method), (self, *arguments))
 
 
-def _run(call: bytes, n_threads: int, *inputs: Any) -> Any:
-    function, arguments = pickle.loads(call)
+def _run(pickled: bytes, n_threads: int, *inputs: Any) -> Any:
+    function, arguments = pickle.loads(pickled)
     with parallel.threads(n_threads), np.errstate(all="ignore"):
         return function(*(inputs[a.number] if isinstance(a, _Slot) else a for a in arguments))
 
