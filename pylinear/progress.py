@@ -14,8 +14,8 @@ Listener = Callable[[float], None]  # of the fraction of the whole that was just
 
 
 class _Meter:
-    def __init__(self, listener: Listener, share: float) -> None:
-        self.listener, self.share = listener, share
+    def __init__(self, listener: Listener, share: float, stage: str = "") -> None:
+        self.listener, self.share, self.stage = listener, share, stage
         self.done = 0.0
 
 
@@ -40,13 +40,18 @@ def reported_to(listener: Listener | None) -> Iterator[None]:
 
 
 @contextmanager
-def part(fraction: float) -> Iterator[None]:
-    """The enclosed work is this fraction of the current share."""
+def part(fraction: float, stage: str = "") -> Iterator[None]:
+    """The enclosed work is this fraction of the current share, and may be a stage with a name."""
     if meter := _meter.get():
         fraction = min(fraction, 1 - meter.done)
         meter.done += fraction
-    with _using(meter and _Meter(meter.listener, meter.share * fraction)):
+    with _using(meter and _Meter(meter.listener, meter.share * fraction, stage or meter.stage)):
         yield
+
+
+def stage() -> str:
+    """For a listener: the name of the innermost part that has one."""
+    return meter.stage if (meter := _meter.get()) else ""
 
 
 def reach(fraction: float) -> None:

@@ -11,11 +11,11 @@ lazy import json
 import click
 
 from pylinear import __version__, progress
+from pylinear.cli.bar import bar
 from pylinear.errors import PylinearError
 
 CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
 CLOSED_PIPE = 141  # as a shell reports a process that SIGPIPE ended
-BAR_WIDTH = 30
 REDRAW_SECONDS = 0.1
 
 version_option = click.version_option(__version__, message="pylinear %(version)s")
@@ -72,23 +72,25 @@ def label(value: float) -> int | float:
 @contextmanager
 def stage(name: str, quiet: bool) -> Iterator[None]:
     """Show the enclosed work's progress on a terminal, and leave no trace of it."""
-    done, next_draw, drawn = 0.0, time.monotonic() + REDRAW_SECONDS, ""
+    start = time.monotonic()
+    done, next_draw, width = 0.0, start + REDRAW_SECONDS, 0
 
     def draw(text: str) -> None:
-        click.echo(f"{text}\r", nl=False, err=True)
+        nonlocal width
+        width = max(width, len(text))
+        click.echo(f"{text:{width}}\r", nl=False, err=True)
 
     def advance(fraction: float) -> None:
-        nonlocal done, next_draw, drawn
-        done = min(done + fraction, 1)
-        if time.monotonic() >= next_draw:
-            next_draw = time.monotonic() + REDRAW_SECONDS
-            drawn = f"{name} [{'#' * int(done * BAR_WIDTH):-<{BAR_WIDTH}}] {done:4.0%}"
-            draw(drawn)
+        nonlocal done, next_draw
+        done, now = min(done + fraction, 1), time.monotonic()
+        if now >= next_draw:
+            next_draw = now + REDRAW_SECONDS
+            draw(bar(progress.stage() or name, done, now - start))
 
     try:
         with progress.reported_to(advance if not quiet and sys.stderr.isatty() else None):
             yield
     finally:
         next_draw = math.inf
-        if drawn:
-            draw(" " * len(drawn))
+        if width:
+            draw("")

@@ -17,7 +17,7 @@ def train(data: Dataset, settings: Settings, start: Model | None = None) -> Mode
         require_startable(settings)
     calibration = None
     if settings.calibrate:
-        with progress.part(0.8):
+        with progress.part(0.8, "calibrating"):
             calibration = calibrate(data, settings)
     trainer = Trainer(make_room(data, settings), settings)
     with progress.part(1):
