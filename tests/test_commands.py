@@ -112,7 +112,7 @@ def test_gamma_is_another_way_to_give_sigma(shell, small):
         ("-s 5 --cluster local:2", "-s 2 can"),
         ("-W data/pendigits", "line 1"),
         ("-W ''", "empty"),
-        ("-v 3 --calibrate", "no effect"),
+        ("-v 3 --calibrate --metric auc", "no effect"),
         ("--grid c=1 --plot ./m", "same name"),
         ("surplus", "extra argument"),
     ],

@@ -21,6 +21,7 @@ lazy from pylinear.workflow.budget import require_streaming
 lazy from pylinear.workflow.classes import find_classes
 lazy from pylinear.workflow.dataset import Dataset
 lazy from pylinear.workflow.loading import load, load_onto
+lazy from pylinear.workflow.review import review_inputs, review_model
 lazy from pylinear.workflow.training import require_startable, train
 
 
@@ -47,12 +48,14 @@ def command(**options: Any) -> None:
 
         with stage("reading", job.quiet):
             data = parallel.interruptible(lambda: _read(job, settings, cluster))
+            parallel.interruptible(lambda: review_inputs(data, settings))
         results: dict[str, Any] = {}
         if tuning:
             settings, results = tuning.run(data)
         if path is not None:
             with stage("training", job.quiet):
                 model = parallel.interruptible(lambda: train(data, settings, start))
+                parallel.interruptible(lambda: review_model(data, settings, model))
             del data
             write_model(model, output, job.format)
             results |= {"model": path} | model.facts()

@@ -52,6 +52,10 @@ def suggested_sigma(data: Dataset, settings: Settings) -> float:
     return _automatic_sigma(_scaled(data, settings)[1], data, settings.seed)
 
 
+def sample_of(data: Dataset, size: int, seed: int) -> Sparse:
+    return _sample(data.X, data, size, seed)
+
+
 def fit_mapping(X: Spread[Matrix], data: Dataset, settings: Settings) -> Mapping:
     n_inputs, seed = len(data.feature_ids), settings.seed
     count = settings.n_components(n_inputs)
