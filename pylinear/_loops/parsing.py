@@ -7,9 +7,9 @@ first word that it cannot take and reports the position; saying why is left to P
 """
 
 import cython
-from cython.cimports.libc.math import fabs, floor, isinf
+from cython.cimports.libc.math import NAN, fabs, floor, isinf
 from cython.cimports.libc.stdint import INT64_MAX, int64_t, uint64_t
-from cython.cimports.libc.string import strlen, strncmp
+from cython.cimports.libc.string import strcspn, strlen, strncmp
 from cython.cimports.pylinear._loops.rounding import convert_long_number
 from cython.cimports.pylinear._loops.sorting import sort_entries
 from cython.cimports.pylinear._loops.words import (
@@ -24,6 +24,15 @@ from cython.cimports.pylinear._loops.words import (
 )
 
 PADDING = 8
+# What Excel, Calc and Google Sheets write in a cell that has no value; in English, then as German,
+# French and Spanish differ. Each is followed by a blank.
+ERROR_TEXT = cython.declare(
+    cython.p_const_char,
+    b"#N/A #DIV/0! #VALUE! #REF! #NAME? #NUM! #NULL! #SPILL! #CALC! #FIELD! #BLOCKED! #BUSY! "
+    b"#CONNECT! #UNKNOWN! #PYTHON! #GETTING_DATA #ERROR! #NV #WERT! #BEZUG! #ZAHL! #VALEUR! #NOM? "
+    b"#NOMBRE! #N/D #\302\241DIV/0! #\302\241VALOR! #\302\241REF! #\302\241NUM! #\302\277NOMBRE? ",
+)
+ERROR_VALUES = cython.cast(bytes, ERROR_TEXT)
 
 Text = cython.typedef(cython.pointer[cython.const[cython.uchar]])
 Row = cython.struct(
@@ -46,6 +55,7 @@ def parse_rows(
     size: cython.Py_ssize_t,
     labelled: cython.bint,
     whole_labels: cython.bint,
+    unknown_labels: cython.bint,
     least_allowed: int64_t,
     labels: cython.double[::1],
     ends: int64_t[::1],
@@ -53,6 +63,9 @@ def parse_rows(
     values: cython.double[::1],
 ):
     """Fill the four arrays with sorted rows, less their zeros; row i stops at entry `ends[i]`.
+
+    With `unknown_labels`, a label may be NaN or a spreadsheet's error value, which is read as NaN.
+    An index below `least_allowed` may only have the value 0.
 
     Returns the position reached, the lines and the rows before it, the least and greatest index
     seen, and the index that a row repeats if that is what stopped it, or else -1.
@@ -70,12 +83,16 @@ def parse_rows(
     with cython.nogil:
         while at < end:
             at = skip_blanks(skip_byte_order_marks(at))
-            if not ends_row(at[0]):
+            if holds_data(at):
                 if labelled:
                     after = read_label(at, whole_labels, cython.address(labels[n_rows]))
+                    if after == cython.NULL and unknown_labels:
+                        after, labels[n_rows] = skip_unknown_label(at), NAN
                     if after == cython.NULL:
                         break
                     at = after
+                elif at[0] == ord("#"):
+                    break
                 row.indices = cython.address(indices[n_entries])
                 row.values = cython.address(values[n_entries])
                 at = read_entries(at, least_allowed, cython.address(row))
@@ -85,7 +102,8 @@ def parse_rows(
                     repeated = sort_entries(row.indices, row.values, row.length)
                     if repeated >= 0:
                         break
-                if row.length:
+                # A lone 0:0 stands for an empty row, and says nothing of how the file counts.
+                if row.length > 1 or (row.length and (row.indices[0] or not row.has_zeros)):
                     least = min(least, row.indices[0])
                     greatest = max(greatest, row.indices[row.length - 1])
                 n_entries += drop_zeros(row) if row.has_zeros else row.length
@@ -109,11 +127,12 @@ def parse_numbers(
     after: Text
     n_lines: cython.Py_ssize_t = 0
     count: cython.Py_ssize_t = 0
+    starts_line: cython.bint = True
     with cython.nogil:
         while at < end:
             at = skip_blanks(skip_byte_order_marks(at))
-            if ends_row(at[0]):
-                at = next_line(at)
+            if ends_row(at[0]) and not (starts_line and holds_data(at)):
+                at, starts_line = next_line(at), True
                 n_lines += 1
                 continue
             after = read_number(at, cython.address(values[count]))
@@ -121,12 +140,49 @@ def parse_numbers(
                 break
             if one_per_line and not ends_row(skip_blanks(after)[0]):
                 break
-            at = after
+            at, starts_line = after, False
             count += 1
     return size - (end - at), n_lines, count
 
 
 # Rows
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def holds_data(line: Text) -> cython.bint:
+    """Whether a line, from its first word on, is neither empty nor a comment."""
+    return not ends_row(line[0]) or (line[0] == ord("#") and skip_error_value(line) != cython.NULL)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def skip_error_value(at: Text) -> Text:
+    """What follows one of `ERROR_VALUES`, or NULL; `#NVIDIA` only begins like one."""
+    name: cython.p_const_char = ERROR_TEXT
+    length: cython.size_t
+    while name[0]:
+        length = strcspn(name, b" ")
+        is_match: cython.bint = strncmp(cython.cast(cython.p_const_char, at), name, length) == 0
+        if is_match and not ord("a") <= (at[length] | 0x20) <= ord("z"):
+            return at + length
+        name += length + 1
+    return cython.NULL
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def skip_unknown_label(at: Text) -> Text:
+    after: Text = skip_sign(at)
+    if after[0] in b"nN" and after[1] in b"aA" and after[2] in b"nN":
+        after += 3
+    else:
+        after = skip_error_value(at)
+    return after if after != cython.NULL and ends_word(after[0]) else cython.NULL
 
 
 @cython.cfunc
@@ -164,7 +220,7 @@ def read_entries(at: Text, least_allowed: int64_t, row: cython.pointer[Row]) -> 
             continue
         width = after - at - 1
         after = read_number(skip_blanks(after), cython.address(value))
-        if after == cython.NULL or index < least_allowed:
+        if after == cython.NULL or (index < least_allowed and value != 0):
             return at
         if row.length and index <= row.indices[row.length - 1]:
             row.is_ascending = False
@@ -371,7 +427,8 @@ def ends_row(byte: cython.uchar) -> cython.bint:
 @cython.nogil
 @cython.exceptval(check=False)
 def ends_word(byte: cython.uchar) -> cython.bint:
-    return byte in b" \t" or ends_row(byte)
+    """Not `#`: in `1.#IND`, which is NaN as Windows prints it, that starts no comment."""
+    return byte in b" \t\n\r"
 
 
 @cython.cfunc

@@ -1,12 +1,14 @@
 from pylinear.arrays import Array
 
 PADDING: int
+ERROR_VALUES: bytes
 
 def parse_rows(
     text: bytearray,
     size: int,
     labelled: bool,
     whole_labels: bool,
+    unknown_labels: bool,
     least_allowed: int,
     labels: Array,
     ends: Array,

@@ -83,6 +83,6 @@ def command(
         if as_json:
             echo_json({"rows": n_rows} | reports.fields(model, tally, report), err=to_stderr)
             return
-        lines = [] if quiet or n_rows > tally.n else reports.result_lines(model, tally)
+        lines = [] if quiet or (n_rows and not tally.n) else reports.result_lines(model, tally)
         if lines := lines + (reports.report_lines(model, tally) if report else []):
             click.echo("\n".join(lines), err=to_stderr)

@@ -1,4 +1,4 @@
-"""Named arrays in an uncompressed zip archive: NumPy's `.npz`.
+"""Named arrays in a zip archive: NumPy's `.npz`, written plain and read plain or deflated.
 
 `np.savez` and `np.load` copy every byte twice, take checksums on one thread and need a file that
 can seek, and importing `zipfile` takes longer than a small job. The layout is that of PKWARE's
@@ -13,9 +13,11 @@ from functools import partial
 from operator import call
 from struct import Struct
 from struct import error as StructError
+from typing import NamedTuple
 
 import numpy as np
 
+from pylinear import memory
 from pylinear.arrays import Array
 from pylinear.formats.growing import GrowingArray
 from pylinear.formats.output import Writable
@@ -34,6 +36,7 @@ _END, _END_MARK = Struct("<4s4H2IH"), b"PK\5\6"
 _LOCAL_SIZES, _CENTRAL_SIZES, _SIZES_TAG = Struct("<2H2Q"), Struct("<2H3Q"), 1
 _SEE_SIZES = 0xFFFFFFFF
 _VERSION = 45
+_STORED, _DEFLATED = 0, 8
 # Version, flags (the checksum follows the data), method (stored), time and date (1980-01-01).
 _FIXED_FIELDS = (_VERSION, 8, 0, 0, 0x21)
 
@@ -64,17 +67,41 @@ def write_arrays(arrays: dict[str, Array], file: Writable) -> None:
 
 
 def read_arrays(source: Source) -> dict[str, Array]:
-    """The arrays, as views of one buffer; raises ValueError if the archive is unsound."""
+    """The arrays, as views of one buffer unless deflated; raises ValueError if they are unsound."""
     content = _read_all(source)
     try:
         members = list(_members(content.data))
     except StructError, OverflowError:
         raise ValueError(_DAMAGED) from None
-    if sum(len(data) for _, data, _ in members) > len(content):
+    if sum(len(member.data) for member in members) > len(content):
         raise ValueError(_DAMAGED)
-    if any(_checksum(data) != crc for _, data, crc in members):
-        raise ValueError(_DAMAGED)
-    return {name.removesuffix(".npy"): _npy_array(name, data) for name, data, _ in members}
+    needed = sum(member.inflated_size or 0 for member in members)
+    if needed and needed > memory.available():
+        raise ValueError(f"it would unpack to {memory.describe(needed)}, more memory than is free")
+    return {member.name.removesuffix(".npy"): member.array() for member in members}
+
+
+class _Member(NamedTuple):
+    name: str
+    data: memoryview
+    crc: int
+    inflated_size: int | None  # None if it is not deflated
+
+    def array(self) -> Array:
+        data = self.data
+        if self.inflated_size is not None:
+            try:
+                data = memoryview(_inflated(data, self.inflated_size))
+            except zlib.error:
+                raise ValueError(_DAMAGED) from None
+        if _checksum(data) != self.crc:
+            raise ValueError(_DAMAGED)
+        return _npy_array(self.name, data)
+
+
+def _inflated(data: memoryview, size: int) -> bytearray:
+    """A byte more than `size` at most, so that a wrong size fails the checksum or the shape."""
+    return bytearray(zlib.decompressobj(-zlib.MAX_WBITS).decompress(data, size + 1))
 
 
 def _write_with_checksum(data: memoryview, crc: int, file: Writable) -> int:
@@ -121,8 +148,7 @@ def _read_all(source: Source) -> Array:
     return content.finish()
 
 
-def _members(content: memoryview) -> Iterator[tuple[str, memoryview, int]]:
-    """The name, bytes and checksum of each member."""
+def _members(content: memoryview) -> Iterator[_Member]:
     count, at = _find_directory(content)
     for _ in range(count):
         fields = _CENTRAL.unpack_from(content, at)
@@ -130,18 +156,20 @@ def _members(content: memoryview) -> Iterator[tuple[str, memoryview, int]]:
         stored_size, size, name_length, extra_length, comment_length = fields[8:13]
         if mark != _CENTRAL_MARK:
             raise ValueError(_DAMAGED)
-        if method:
-            raise ValueError("its arrays are compressed; save them with np.savez")
+        if method not in (_STORED, _DEFLATED):
+            raise ValueError("its arrays are compressed, but not by NumPy; save them with np.savez")
         at += _CENTRAL.size + name_length
         name = content[at - name_length : at]
-        size, _, position = _widen([size, stored_size, position], content[at : at + extra_length])
+        extra = content[at : at + extra_length]
+        size, stored_size, position = _widen([size, stored_size, position], extra)
         at += extra_length + comment_length
 
         *_, name_length, extra_length = _LOCAL.unpack_from(content, position)
         start = position + _LOCAL.size + name_length + extra_length
         if content[position + _LOCAL.size : start - extra_length] != name:
             raise ValueError(_DAMAGED)
-        yield str(name, "ascii", "replace"), content[start : start + size], crc
+        data = content[start : start + stored_size]
+        yield _Member(str(name, "ascii", "replace"), data, crc, size if method else None)
 
 
 def _find_directory(content: memoryview) -> tuple[int, int]:

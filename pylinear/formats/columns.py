@@ -27,6 +27,10 @@ class Numbering:
         self.serials = np.zeros(1, np.int32)
         self._n_large = 0
 
+    @property
+    def n_large(self) -> int:
+        return self._n_large
+
     def encode(self, indices: Array, greatest: int) -> Array:
         """Codes that fit 32 bits; a small index is its own code."""
         if greatest < LEAST_LARGE:
@@ -107,3 +111,11 @@ class Alignment:
             values,
         )
         return Sparse(values[: starts[-1]], columns[: starts[-1]], starts, self._n_columns)
+
+
+def squares_outside(known: Array, ends: Array, indices: Array, values: Array) -> Array:
+    """Each row's sum of squares outside the ascending `known` indices; row i stops at `ends[i]`."""
+    outside = np.flatnonzero(np.append(known, -1)[known.searchsorted(indices)] != indices)
+    with np.errstate(over="ignore"):
+        squares = np.square(values[outside], dtype=np.float64)
+    return np.bincount(ends.searchsorted(outside, "right"), squares, len(ends))

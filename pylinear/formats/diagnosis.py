@@ -3,12 +3,19 @@
 import math
 import re
 
+from pylinear._loops.parsing import ERROR_VALUES
+
 ROW_FORM = "a row is `label index:value index:value ...`"
 MAX_QUOTED = 40  # characters
 MAX_EXAMINED = 1 << 12  # bytes of the line, past the fault
 
 _NUMBER = re.compile(r"[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?")
-_NOT_FINITE = re.compile(r"[+-]?(?:nan|inf|infinity)|na|n/a|null|none|\?", re.IGNORECASE)
+_WINDOWS_NOT_FINITE = r"1\.#(?:ind|inf|[qs]nan|io|j)[0-9e+]*"
+_NOT_FINITE = re.compile(
+    rf"[+-]?(?:nan|inf|infinity|{_WINDOWS_NOT_FINITE})|na|n/a|null|none|\?|"
+    + "|".join(map(re.escape, ERROR_VALUES.decode().split())),
+    re.IGNORECASE,
+)
 _MODEL = "this is a model, not data; check the order of the file names"
 _SIGNATURES = {
     b"\x1f\x8b": "this is gzip data; end the file's name with .gz, or decompress it",
@@ -31,7 +38,7 @@ def explain_row(before: bytes, rest: bytes, *, labelled: bool, optional: bool) -
     is_first = not before.replace(b"\xef\xbb\xbf", b"").strip()
     if is_first and labelled:
         return _explain_label(words, optional)
-    if is_first and _NUMBER.fullmatch(words[0]):
+    if is_first and (_NUMBER.fullmatch(words[0]) or _NOT_FINITE.fullmatch(words[0])):
         return "this row has a label, but the first has none; label every row or none"
     return _explain_entry(words)
 
@@ -67,6 +74,8 @@ def explain_bytes(before: bytes, rest: bytes) -> str | None:
         return f"{quote(word)} has a typographic minus sign; use an ordinary hyphen"
     if not word.isprintable():
         return f"{quote(word)} holds an invisible character; separate words by spaces or tabs"
+    if re.search("[0-9.]#", word) and not _NOT_FINITE.fullmatch(word.rpartition(":")[2]):
+        return f"a # touches the number in {quote(word)}; put a blank before a comment"
     return None
 
 
@@ -75,7 +84,7 @@ def quote(word: str) -> str:
 
 
 def _words(text: bytes) -> list[str]:
-    row = text[:MAX_EXAMINED].partition(b"#")[0].decode(errors="replace")
+    row = re.split(rb"[ \t]#", text[:MAX_EXAMINED])[0].decode(errors="replace")
     return re.split(r"[ \t]+", row.strip(" \t"))
 
 

@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from pylinear import progress
-from pylinear._loops.parsing import parse_rows
+from pylinear._loops.parsing import ERROR_VALUES, parse_rows
 from pylinear.arrays import Array
-from pylinear.formats.chunks import CHUNK_BYTES, BadLine, Chunk, parse_chunks
+from pylinear.formats.chunks import CHUNK_BYTES, BadLine, Chunk, Cutting, parse_chunks
 from pylinear.formats.source import Source
 lazy from pylinear.formats.diagnosis import explain_row
 
-_FIRST_WORD = rb"(?:\A|[\r\n])(?:\xef\xbb\xbf)*+[ \t]*+([^ \t\r\n#]+)"
+_ERROR_VALUE = rb"(?:%b)(?![A-Za-z])" % b"|".join(map(re.escape, ERROR_VALUES.split()))
+_FIRST_WORD = rb"(?:\A|[\r\n])(?:\xef\xbb\xbf)*+[ \t]*+([^ \t\r\n#]+|%b)" % _ERROR_VALUE
 
 
 class Labels(Enum):
@@ -23,7 +24,7 @@ class Labels(Enum):
 
     WHOLE = "whole"  # classes: whole numbers up to 2⁵³
     REAL = "real"
-    OPTIONAL = "optional"  # real on every row, or missing from every row
+    OPTIONAL = "optional"  # real or unknown (NaN) on every row, or missing from every row
 
 
 class ParsedRows(NamedTuple):
@@ -58,7 +59,7 @@ class RowReader:
         self.found_rows = False
 
     def map[Result](
-        self, function: Callable[[ParsedRows], Result], chunk_bytes: int | None = None
+        self, function: Callable[[ParsedRows], Result], cutting: Cutting
     ) -> Iterator[Result]:
         """Yield `function(rows)` for each chunk with rows, in order; the calls run on threads."""
 
@@ -70,7 +71,7 @@ class RowReader:
             self._source,
             parse,
             partial(wrong_format, self._source),
-            chunk_bytes=chunk_bytes,
+            cutting=cutting,
             preview=self._look_for_labels,
         ):
             self.found_rows |= bool(results)
@@ -106,13 +107,13 @@ class RowReader:
 
     def _parse(self, chunk: Chunk) -> tuple[int, ParsedRows]:
         scratch, labelled = self._scratch_for(chunk), bool(self._labelled)
+        whole, optional = self._rule is Labels.WHOLE, self._rule is Labels.OPTIONAL
         position, n_lines, n_rows, least, greatest, repeated = parse_rows(
-            *chunk, labelled, self._rule is Labels.WHOLE, self._least_allowed, *scratch
+            *chunk, labelled, whole, optional, self._least_allowed, *scratch
         )
         if repeated >= 0:
             raise BadLine(n_lines, f"index {repeated} appears twice; give each feature one value")
         if position < chunk.size:
-            optional = self._rule is Labels.OPTIONAL
             cause = explain_row(*chunk.line_around(position), labelled=labelled, optional=optional)
             raise BadLine(n_lines, cause)
         n_entries = scratch.ends[n_rows - 1] if n_rows else 0

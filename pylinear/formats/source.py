@@ -1,16 +1,27 @@
 """Input files of every kind: plain, compressed, a pipe, or `-` for standard input."""
 
 import os
+import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Buffer, Callable, Iterator
 from contextlib import contextmanager
-from importlib import import_module
-from io import BufferedIOBase, BufferedReader
+from io import BufferedIOBase, BufferedReader, FileIO
+lazy from select import select
 
 from pylinear.errors import BareError
+lazy from pylinear.formats.packed import open_packed
 
 STDIN = 0
-ARCHIVE_MODULES = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma", ".zst": "zstd"}
+PACKED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
+
+
+class _WaitingFile(FileIO):
+    """Waits for input where a pipe that does not block would seem to have ended."""
+
+    def readinto(self, buffer: Buffer, /) -> int:
+        while (count := super().readinto(buffer)) is None:
+            select([self], [], [])
+        return count
 
 
 class Source:
@@ -22,6 +33,7 @@ class Source:
         self._decompressor = decompressor
         status = os.fstat(file.fileno())
         self._size_on_disk = status.st_size if stat.S_ISREG(status.st_mode) else 0
+        self.last_byte = b""  # that was read into a buffer
         self._skipped = 0
         self._stop: int | None = None
 
@@ -48,8 +60,38 @@ class Source:
         """Read until the buffer is full or the input ends; return the bytes read."""
         if self._stop is not None:
             buffer = buffer[: self._stop - self.file.tell()]
+        return self._read((self._decompressor or self.file).readinto, buffer)
+
+    @property
+    def can_run_dry(self) -> bool:
+        """Whether `has_more` and `read_some` apply. Windows cannot `select` a pipe."""
+        return not self._size_on_disk and not self._decompressor and os.name == "posix"
+
+    def has_more(self, seconds: float) -> bool:
+        """Whether bytes, or the end of the input, arrive within this time."""
+        return bool(select([self.file], [], [], seconds)[0])
+
+    def read_some(self, buffer: memoryview) -> int:
+        """Read what has arrived, or wait for the first bytes. Do not mix it with other reads."""
+        return self._read(self.file.raw.readinto, buffer)
+
+    def read_line(self, limit: int) -> bytes:
+        """A line of a plain file with its LF, CRLF or CR, or its first `limit` bytes."""
+        line = bytearray()
+        while len(line) < limit and (ahead := self.file.peek()[: limit - len(line)]):
+            end = re.search(rb"[\n\r]", ahead)
+            line += self.file.read(end.end() if end else len(ahead))
+            if end:
+                break
+        if line.endswith(b"\r") and self.file.peek().startswith(b"\n"):
+            line += self.file.read(1)
+        return bytes(line)
+
+    def _read(self, read_into: Callable[[memoryview], int | None], buffer: memoryview) -> int:
         try:
-            return (self._decompressor or self.file).readinto(buffer)
+            if count := read_into(buffer) or 0:
+                self.last_byte = bytes(buffer[count - 1 : count])
+            return count
         except MemoryError:
             raise
         except Exception as error:  # each decompressor has exceptions of its own
@@ -61,12 +103,14 @@ def open_source(path: str, failure: str, *, decompress: bool = True) -> Iterator
     """Open a file, or raise an error that starts with `failure`."""
     name = "standard input" if path == "-" else path
     try:
-        file = open(STDIN if path == "-" else path, "rb", closefd=path != "-")  # noqa: SIM115
+        file: BufferedReader = BufferedReader(
+            _WaitingFile(STDIN if path == "-" else path, closefd=path != "-")
+        )
     except OSError as error:
         raise BareError(f"{failure} {name}: {error.strerror}") from None
-    module = ARCHIVE_MODULES.get(os.path.splitext(path)[1].lower()) if decompress else None
+    suffix = os.path.splitext(path)[1].lower()
     with file:
-        unpacked = import_module(f"compression.{module}").open(file) if module else None
+        unpacked = open_packed(file, suffix) if decompress and suffix in PACKED_SUFFIXES else None
         yield Source(name, file, unpacked)
 
 

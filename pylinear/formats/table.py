@@ -17,6 +17,7 @@ from pylinear.parallel import stream
 
 MIN_DENSITY = 0.75  # from here on, expanding peaks below 15 bytes per entry and ends below 11
 HEADROOM = 1.5  # times the estimate: covers that expansion, and rows unlike the first ones
+LARGE_INDEX_COST = 6  # in entries: numbering a distinct hashed index peaks at about 90 bytes
 
 
 class Table(NamedTuple):
@@ -83,7 +84,9 @@ class _Builder:
         if self._labels and rows.labels is not None:
             self._labels.append(rows.labels)
         np.add(rows.ends, self._values.length, out=self._starts.extend(len(rows.ends)))
+        n_large = self._numbering.n_large
         coded = self._numbering.encode(rows.indices, rows.greatest_index)
+        self._allowance -= LARGE_INDEX_COST * (self._numbering.n_large - n_large)
         codes, values = self._codes.extend(len(coded)), self._values.extend(len(coded))
 
         def copy() -> None:

@@ -89,7 +89,7 @@ def _read_header(source: Source) -> tuple[dict[str, list[str]], int]:
     header: dict[str, list[str]] = {}
     values = None
     room, n_lines = MAX_HEADER_BYTES, 0
-    while line := source.file.readline(room):
+    while line := source.read_line(room):
         room, n_lines = room - len(line), n_lines + 1
         words = line.decode("utf-8-sig", "replace").split()
         if words and values is None and words[0] not in KEYS:
@@ -167,4 +167,6 @@ def _read_weights(source: Source, n_rows: int, n_targets: int, n_header_lines: i
             f"its header claims {claimed:,} weights but it holds {weights.length:,}, "
             "so it is cut off or damaged"
         )
+    if claimed and not source.last_byte.isspace():
+        raise ValueError("its last line has no line end, so it may be cut off inside a weight")
     return weights.finish().reshape(n_rows, n_targets)

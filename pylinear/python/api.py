@@ -25,6 +25,7 @@ from pylinear.workflow import training
 from pylinear.workflow.budget import budget_of
 from pylinear.workflow.dataset import Dataset
 from pylinear.workflow.prediction import finite_scores, require_probabilities
+from pylinear.workflow.review import review_inputs, review_model
 
 type MatrixLike = ArrayLike | sparray[Any, Any] | spmatrix[Any]
 
@@ -101,7 +102,8 @@ class Model:
             )
         with parallel.threads(self._threads):
             columns = self.feature_ids - self._first_index
-            return finite_scores(self._model, inputs.in_columns(rows, columns))
+            unseen = inputs.squares_beyond(rows, columns) if self._model.heeds_unseen else None
+            return finite_scores(self._model, inputs.in_columns(rows, columns), unseen)
 
 
 def load(path: Path) -> Model:
@@ -164,7 +166,9 @@ def train(
     ).validated()
     data = dataset_of(X, y, sample_weight, settings, 0 if zero_based else 1)
     with parallel.threads(settings.threads):
+        review_inputs(data, settings)
         model = training.train(data, settings, start._model if start else None)
+        review_model(data, settings, model)
     return Model(model, settings.threads)
 
 
@@ -191,7 +195,7 @@ def dataset_of(
     table = inputs.table_of(
         rows, labels, first_index, drop_empty=bool(settings.mapping) and not keep_empty
     )
-    data = Dataset.of(table, budget_of(settings))
+    data = Dataset.of(table, budget_of(settings))._replace(from_arrays=True)
     if weights is None:
         return data
     row_weights = inputs.checked_vector(weights, "sample_weight", n_rows)

@@ -8,6 +8,7 @@ lazy from scipy.sparse import csr_array
 
 from pylinear.arrays import Array
 from pylinear.errors import PylinearError
+from pylinear.formats.columns import squares_outside
 from pylinear.formats.libsvm import Table
 from pylinear.matrix import Dense, Sparse, Stored
 from pylinear.model import NO_INDICES
@@ -75,6 +76,14 @@ def in_columns(X: Any, columns: Array) -> Stored:
     return Sparse(
         X.data[kept], places[kept].astype(np.int32), kept.searchsorted(starts), len(columns)
     )
+
+
+def squares_beyond(X: Any, columns: Array) -> Array:
+    """Each row's squared length outside these ascending columns of a checked matrix."""
+    if is_sparse(X):
+        return squares_outside(columns, X.indptr[1:], X.indices, X.data)
+    others = np.delete(X, columns, axis=1)
+    return np.asarray(np.einsum("ij,ij->i", others, others, dtype=np.float64))
 
 
 def _floats(values: Any, name: str) -> Array:

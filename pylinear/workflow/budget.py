@@ -22,6 +22,10 @@ WHOLE_SHARE, STORE_SHARE, WORKING_SHARE, SOLVER_SHARE = 0.6, 0.25, 0.25, 0.35
 MAX_WHOLE_ROWS = 2**31 - 1  # coordinate methods number rows in 32 bits
 MAX_BLOCK_BYTES = 1 << 26
 MAX_COMPONENTS = 1 << 20
+# Besides the budget, a job may use this much: what is left of 100 MB once Python has started.
+ALLOWANCE = 48 << 20
+LINE_COPIES = 16  # a line's text, read ahead and carried over, its parsed entries, and their table
+FEATURE_BYTES = 96  # a feature's index, and its place in a solver's vectors for one target
 
 
 def budget_of(settings: Settings) -> float:
@@ -38,6 +42,19 @@ def require_streaming(settings: Settings, reason: str) -> None:
     if settings.problem.l1:
         solver, other = settings.solver, 2 if settings.solver == 5 else 0
         raise PylinearError(f"-s {solver} cannot stream its rows, which {reason}; -s {other} can")
+
+
+def longest_line(budget: float) -> int:
+    return int((budget + ALLOWANCE) / LINE_COPIES)
+
+
+def require_room_for_features(n_features: int, budget: float) -> None:
+    """Rows can stream, but what is kept for each feature cannot."""
+    if (needed := FEATURE_BYTES * n_features) > budget + ALLOWANCE:
+        raise PylinearError(
+            f"{n_features} or more distinct features need over {memory.describe(needed)} of "
+            f"memory, and {memory.describe(budget)} is free; raise --memory, or hash to fewer bits"
+        )
 
 
 def require_room_for_weights(n_features: int, n_targets: int, budget: float) -> None:

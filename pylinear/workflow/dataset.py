@@ -20,6 +20,7 @@ class Dataset(NamedTuple):
     feature_ids: Array
     index_range: tuple[int, int]
     budget: float  # bytes, for each process that holds shards
+    from_arrays: bool = False  # the indices are only the positions of columns
 
     @classmethod
     def of(cls, table: Table, budget: float) -> Dataset:

@@ -6,7 +6,7 @@ Each process reads its part of the file once. The parts then agree on one set of
 import os
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +27,8 @@ from pylinear.workflow.budget import (
     WHOLE_SHARE,
     block_bytes,
     budget_of,
+    longest_line,
+    require_room_for_features,
     require_streaming,
 )
 from pylinear.workflow.dataset import Dataset
@@ -34,6 +36,11 @@ lazy from pylinear.places.cluster import Cluster
 lazy from pylinear.places.store import Shelf, Store
 
 READING_BYTES = 15  # the reader's peak, for each entry
+LABELS = {
+    Task.CLASSIFICATION: Labels.WHOLE,
+    Task.REGRESSION: Labels.REAL,
+    Task.ONE_CLASS: Labels.OPTIONAL,
+}
 
 
 class Extent(NamedTuple):
@@ -80,11 +87,18 @@ def load_onto(cluster: Cluster, path: str, settings: Settings) -> Dataset:
 def read_part(
     path: str, span: tuple[int, int] | None, settings: Settings, budget: float
 ) -> tuple[Local[Table], Extent]:
-    labels = Labels.WHOLE if settings.problem.task is Task.CLASSIFICATION else Labels.REAL
+    labels = LABELS[settings.problem.task]
     most = block_bytes(budget, parallel.thread_count()) / ENTRY_BYTES
     whole = WHOLE_SHARE * budget / READING_BYTES
-    tables = read_tables(path, labels, most, span, first_entries=whole)
-    head = [table for table in (next(tables, None), next(tables, None)) if table]
+    tables = read_tables(
+        path, labels, most, span, first_entries=whole, max_line_bytes=longest_line(budget)
+    )
+    if labels is Labels.OPTIONAL:
+        tables = map(_labelled, tables)
+    head = []
+    for table in islice(tables, 2):
+        require_room_for_features(len(table.feature_ids), budget)
+        head.append(table)
     if len(head) < 2:
         table = head[0] if head else _no_rows()
         return Local.of(table), _extent(table)
@@ -95,7 +109,14 @@ def read_part(
     for table in chain(_slices(head, most), tables):
         pieces.append(shelf.write(table))
         extent += _extent(table)
+        require_room_for_features(len(extent.feature_ids), budget)
     return Local(pieces, store), extent
+
+
+def _labelled(table: Table) -> Table:
+    """One-class training needs no labels. For validation, a row without one is an inlier."""
+    y = np.ones(table.X.shape[0]) if table.y is None else np.nan_to_num(table.y, nan=1)
+    return table._replace(y=y)
 
 
 def _no_rows() -> Table:

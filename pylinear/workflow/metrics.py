@@ -78,6 +78,9 @@ class Tally(NamedTuple):
 
 
 def tally(rule: Rule, y: Array, scores: Array, details: Detail) -> Tally:
+    """Rows whose label is unknown (NaN) are left out."""
+    if (unknown := np.isnan(y)).any():
+        y, scores = y[~unknown], scores[~unknown]
     if not len(y):
         return Tally()
     if rule.problem.task is Task.REGRESSION:

@@ -7,7 +7,7 @@ import numpy as np
 
 from pylinear.arrays import Array
 from pylinear.errors import BareError, PylinearError
-from pylinear.formats.libsvm import NO_ROWS, map_rows
+from pylinear.formats.libsvm import NO_ROWS, Batch, map_rows
 from pylinear.formats.numbers import format_rows
 from pylinear.formats.output import Writable
 from pylinear.matrix import Stored
@@ -32,9 +32,9 @@ def require_probabilities(model: Model) -> None:
         raise BareError(f"probability output is only supported for logistic regression{remedy}")
 
 
-def finite_scores(model: Model, X: Stored) -> Array:
+def finite_scores(model: Model, X: Stored, unseen: Array | None = None) -> Array:
     with np.errstate(over="ignore", invalid="ignore"):
-        scores = model.scores(X)
+        scores = model.scores(X, unseen)
     if not np.isfinite(scores).all():
         raise PylinearError("a score overflows: the feature values are too large for this model")
     return scores
@@ -50,15 +50,18 @@ def predict_file(
 ) -> tuple[int, Tally]:
     """Write a line for each row. Returns the number of rows, and a tally of those with labels."""
 
-    def predict(X: Stored, y: Array | None) -> tuple[int, list[bytes], Tally]:
+    def predict(batch: Batch) -> tuple[int, list[bytes], Tally]:
+        X, y, _, unseen = batch
         lines, counted, n_rows = [], Tally(), X.shape[0]
         size = max(SCORE_CELLS // model.weights.shape[1], 1)
         for start in range(0, n_rows, size):
-            scores = finite_scores(model, X.row_range(start, min(start + size, n_rows)))
+            span = slice(start, min(start + size, n_rows))
+            rows = X.row_range(span.start, span.stop)
+            scores = finite_scores(model, rows, None if unseen is None else unseen[span])
             if output:
                 lines.append(_lines(model, scores, columns))
             if y is not None:
-                counted += tally(model.rule, y[start : start + size], scores, details)
+                counted += tally(model.rule, y[span], scores, details)
         return n_rows, lines, counted
 
     if output and columns is not Columns.NONE:
@@ -75,25 +78,48 @@ def predict_file(
 
 def sample_rows(model: Model, path: str, size: int, zero_based: bool) -> tuple[Stored, Array]:
     """At most `size` labelled rows, drawn evenly from the file, in the model's columns."""
-    random, parts = np.random.default_rng(0), _map(model, path, lambda *part: part, zero_based)
+    random, parts = np.random.default_rng(0), _map(model, path, lambda batch: batch, zero_based)
     rows, labels, draws = None, np.zeros(0), np.zeros(0)
-    for X, y in parts:
-        if y is None:
+    for X, y, *_ in parts:
+        if y is None and model.problem.task is not Task.ONE_CLASS:
             raise PylinearError(f"{path} has no labels, which the picture needs")
+        y = np.ones(X.shape[0]) if y is None else y
         labels, draws = np.r_[labels, y], np.r_[draws, random.random(len(y))]
-        kept = np.sort(draws.argsort()[:size])
+        known = np.flatnonzero(~np.isnan(labels))
+        kept = np.sort(known[draws[known].argsort()[:size]])
         rows = (X.compressed() if rows is None else rows + X.compressed()).take(kept)
         labels, draws = labels[kept], draws[kept]
     if rows is None:
         raise PylinearError(NO_ROWS.format(path))
+    if not len(labels):
+        raise PylinearError(f"{path} has no labels, which the picture needs")
     return rows, labels
 
 
 def _map[Result](
-    model: Model, path: str, function: Callable[[Stored, Array | None], Result], zero_based: bool
+    model: Model, path: str, function: Callable[[Batch], Result], zero_based: bool
 ) -> Iterator[Result]:
-    refuse_index_zero = model.index_range[0] != 0 and not zero_based
-    return map_rows(path, model.feature_ids, function, refuse_index_zero)
+    """Refuses a file that seems to count its indices otherwise than the training rows did."""
+    first, last = model.index_range
+    # The columns of an array were numbered from 1, but the file's first index is theirs to take.
+    shift = zero_based and first == 1 and model.training.get("from_arrays") is True
+    parts = map_rows(
+        path,
+        model.feature_ids - shift,
+        lambda batch: (batch.index_range, function(batch)),
+        refuse_index_zero=first != 0 and not zero_based,
+        measure_unseen=model.heeds_unseen,
+    )
+    has_zero, greatest = False, -1
+    for (low, high), result in parts:
+        has_zero, greatest = has_zero or low == 0, max(greatest, high)
+        yield result
+    if first == 0 and not zero_based and not has_zero and greatest == last + 1:
+        raise PylinearError(
+            f"the model's indices run from 0 to {last}, but {path} never uses index 0 and reaches "
+            f"{greatest}, so it seems to count from 1; renumber it, or pass --zero-based if it "
+            "does count from 0"
+        )
 
 
 def _lines(model: Model, scores: Array, columns: Columns) -> bytes:

@@ -80,6 +80,8 @@ class Trainer:
             "iterations": int(solution.iterations.max()),
             "converged": bool(solution.converged.all()),
         }
+        if data.from_arrays:
+            record["from_arrays"] = True
         return Model(
             solver=settings.solver,
             weights=np.ascontiguousarray(weights),

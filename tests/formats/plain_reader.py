@@ -11,7 +11,9 @@ from pylinear.matrix import Dense
 def plain_rows(text):
     rows = []
     for line in (text.encode() if isinstance(text, str) else text).splitlines():
-        line = re.sub(rb"^(\xef\xbb\xbf)+|#.*|qid:[^ \t#]*", b"", line)
+        line = re.sub(rb"^(\xef\xbb\xbf)+", b"", line)
+        line = re.sub(rb"^[ \t]*(#N/A|#DIV/0!|#VALUE!)(?![A-Za-z])", b"nan", line)
+        line = re.sub(rb"(^|[ \t])#.*|qid:[^ \t#]*", b"", line)
         if words := re.sub(rb":[ \t]+", b":", line).split():
             pairs = [word.split(b":") for word in words[1:]]
             rows.append((float(words[0]), sorted((int(i), float(v)) for i, v in pairs)))

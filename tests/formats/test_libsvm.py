@@ -65,7 +65,7 @@ def lines(draw):
         form = draw(st.sampled_from(["{}:{}", "{}:{}", "+{}:{}", "00{}:{}", "{}: {}"]))
         words.append(form.format(index, draw(numbers)))
     start = draw(st.sampled_from(["", "", " ", BOM, "\n", "# 心臓 1:x\r\n"]))
-    end = draw(st.sampled_from(["", "", " ", "#", " # id:4"]))
+    end = draw(st.sampled_from(["", "", " ", "\t#", " # id:4"]))
     return start + draw(blanks).join(words) + end
 
 
@@ -107,7 +107,7 @@ def test_streamed_rows_keep_the_known_indices(save, text, chunk_bytes, others):
     known = others | {index for _, entries in rows for index, _ in entries[::2]}
     ids = np.array(sorted(known), np.int64)
     with patch.object(chunks, "CHUNK_BYTES", chunk_bytes):
-        parts = list(map_rows(save(text), ids, lambda X, y: (X, y), refuse_index_zero=False))
+        parts = list(map_rows(save(text), ids, lambda rows: rows[:2], refuse_index_zero=False))
     assert [row for X, y in parts for row in rows_of(X, y, ids)] == non_zeros(
         rows, known.__contains__
     )
@@ -265,14 +265,14 @@ def test_whole_labels_are_exact_up_to_the_limit(save):
 def test_optional_labels_are_all_or_none(save, chunk_bytes):
     with patch.object(chunks, "CHUNK_BYTES", chunk_bytes):
         assert read_table(save(f"{BOM}# 1\n\nqid:1 1:1\n2:1"), Labels.OPTIONAL).y is None
-        assert read_table(save("# 1:1\n3#:\n4 2:1"), Labels.OPTIONAL).y.tolist() == [3, 4]
+        assert read_table(save("# 1:1\n3 #:\n4 2:1"), Labels.OPTIONAL).y.tolist() == [3, 4]
         assert re.search("line 2 .*has no label", refusal(save("1 1:1\n1:1"), Labels.OPTIONAL))
         assert re.search("line 2 .*has a label", refusal(save("1:1\n1 1:1"), Labels.OPTIONAL))
 
 
 def test_index_zero_can_be_refused(save):
     with pytest.raises(PylinearError, match=r"line 2 .*index 0.*--zero-based"):
-        list(map_rows(save("1 1:1\n1 0:1"), np.array([1]), lambda X, y: 0, refuse_index_zero=True))
+        list(map_rows(save("1 1:1\n1 0:1"), np.array([1]), lambda rows: 0, refuse_index_zero=True))
 
 
 @pytest.mark.parametrize(

@@ -130,7 +130,6 @@ def test_no_cut_and_no_flipped_bit_changes_a_model_unnoticed(load):
         ({"labels": np.array([1, 2])}, "shape"),
         ({"labels": np.array([1, 2, 1])}, "twice"),
         ({"calibration": np.ones((2, 2))}, "shape"),
-        ({"save": np.savez_compressed}, "compressed"),
     ],
 )
 def test_an_inconsistent_archive_is_refused(load, changes, cause):
@@ -191,7 +190,7 @@ def test_a_text_model_of_many_blocks(load):
 
 def test_text_may_be_spaced_and_ordered_freely(load):
     text = "\ufeffbias 1\r\n\r\nnr_feature 2 solver_type L2R_LR\r\n"
-    text += "nr_class 2\nlabel\t1 -1\nw\r\n.5 -2\n3"
+    text += "nr_class 2\nlabel\t1 -1\nw\r\n.5 -2\n3 "
     assert to_bytes(load(text), "liblinear").decode() == TEXT
 
 

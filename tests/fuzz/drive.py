@@ -32,7 +32,9 @@ FRAGMENTS = [
     *(b"%d" % (2**bits - less) for bits in (63, 64) for less in (0, 1)),
     *(byte * length for byte in (b"0", b"9", b" ") for length in (7, 8, 20, 400)),
     b"\xef\xbb\xbf",
+    *b"#N/A #DIV/0! #VALUE! #GETTING_DAT 1.#IND -NaN 0:0".split(),
     b"\r\n",
+    b"\n#N/A ",
 ]
 
 
@@ -68,7 +70,8 @@ def loops_with_no_room_to_spare(rng, path):
     n_rows, n_entries = len(text.splitlines()), min(text.count(b":"), len(text) // 4)
     arrays = [np.empty(n_rows), np.empty(n_rows, np.int64)]
     arrays += [np.empty(n_entries, np.int64), np.empty(n_entries)]
-    parsing.parse_rows(padded, len(text), rng.random() < 0.8, rng.random() < 0.5, 0, *arrays)
+    flags = [rng.random() < share for share in (0.8, 0.5, 0.5)]
+    parsing.parse_rows(padded, len(text), *flags, rng.randint(0, 1), *arrays)
     numbers = np.frombuffer(text.replace(b":", b" ") + bytes(parsing.PADDING), np.uint8).copy()
     parsing.parse_numbers(numbers, len(text), False, -np.inf, np.empty(len(text) // 2))
 
@@ -84,7 +87,7 @@ def data(rng, path):
     assert [row for part in tables for row in rows_of(*part)] == expected
 
     known = table.feature_ids[::2]
-    parts = map_rows(str(path), known, lambda X, y: rows_of(X, y, known), False)
+    parts = map_rows(str(path), known, lambda rows: rows_of(rows.X, rows.y, known), False)
     assert [row for part in parts for row in part] == non_zeros(expected, known.__contains__)
 
 
@@ -139,7 +142,7 @@ def use_model(path):
         np.ones(n_inputs), np.arange(n_inputs, dtype=np.int32), np.array([0, n_inputs]), n_inputs
     )
     with np.errstate(all="ignore"):
-        assert len(model.decide(model.scores(row))) == 1
+        assert len(model.rule.decide(model.scores(row))) == 1
 
 
 def text_model(rng, path):
@@ -148,7 +151,11 @@ def text_model(rng, path):
 
 
 def archive(rng, path):
-    path.write_bytes(mutate(rng, saved(some_model(rng), "npz")))
+    content = saved(some_model(rng), "npz")
+    if rng.random() < 0.5:
+        np.savez_compressed(file := io.BytesIO(), **np.load(io.BytesIO(content)))
+        content = file.getvalue()
+    path.write_bytes(mutate(rng, content))
     use_model(path)
 
 
