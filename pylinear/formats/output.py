@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from io import FileIO
 from typing import Protocol
+lazy import select
 lazy import shutil
 lazy import tempfile
 
@@ -33,7 +34,10 @@ class Output:
         size = len(rest)
         with _reporting(self._context):
             while rest:
-                rest = rest[os.write(self._file.fileno(), rest[:MAX_WRITE_BYTES]) :]
+                try:
+                    rest = rest[os.write(self._file.fileno(), rest[:MAX_WRITE_BYTES]) :]
+                except BlockingIOError:  # a full pipe that the caller has made non-blocking
+                    select.select([], [self._file], [])
         return size
 
 

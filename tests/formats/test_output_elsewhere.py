@@ -1,7 +1,9 @@
-"""Output where Linux's unnamed files and inode numbers are missing."""
+"""Output without Linux's unnamed files, inode numbers or pipes that block."""
 
 import os
 import stat
+import subprocess
+import sys
 
 import pytest
 
@@ -55,3 +57,13 @@ def test_a_file_has_no_name_until_it_is_whole(tmp_path, monkeypatch, linkable):
         assert os.listdir(tmp_path) == ["out"]
     assert os.listdir(tmp_path) == ["out"]
     assert (out.read_bytes(), stat.S_IMODE(out.stat().st_mode)) == (b"new", 0o604)
+
+
+def test_a_pipe_that_does_not_block_gets_everything():
+    program = """if True:
+        import os
+        from pylinear.formats.output import open_output
+        os.set_blocking(1, False)
+        with open_output("-", inputs=[], failure="") as file:
+            file.write(bytes(5_000_000))"""
+    assert len(subprocess.check_output([sys.executable, "-c", program])) == 5_000_000
