@@ -4,12 +4,21 @@ from importlib.util import find_spec
 
 from pylinear.errors import PylinearError
 
-MODULES = {"plot": "matplotlib", "dask": "distributed", "sklearn": "sklearn"}
+MODULES = {
+    "plot": ["matplotlib"],
+    "dask": ["distributed"],
+    "sklearn": ["sklearn"],
+    "tables": ["duckdb", "nanoarrow"],
+}
+
+
+def missing(extra: str) -> list[str]:
+    return [module for module in MODULES[extra] if find_spec(module) is None]
 
 
 def require(extra: str, feature: str, error: type[Exception] = PylinearError) -> None:
-    if find_spec(MODULES[extra]) is None:
+    if modules := missing(extra):
         raise error(
-            f"{feature} needs {MODULES[extra]}; install pylinear with its `{extra}` extra, "
+            f"{feature} needs {modules[0]}; install pylinear with its `{extra}` extra, "
             f"as in `pip install '.[{extra}]'` in a clone"
         )

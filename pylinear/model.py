@@ -10,6 +10,7 @@ from pylinear.problems import SOLVERS, Problem, Task
 from pylinear.rule import Rule
 
 if TYPE_CHECKING:
+    from pylinear.features.encoding import Encoding
     from pylinear.features.mapping import Mapping
     from pylinear.features.scaling import Scaling
 
@@ -37,6 +38,7 @@ class Model(NamedTuple):
     scaling: Scaling | None = None  # applied before the mapping
     calibration: Array | None = None  # as in `Rule`
     folded_scale: Array | None = None  # without a mapping: the scale that `weights` include
+    encoding: Encoding | None = None  # from a table to `x`
 
     @property
     def problem(self) -> Problem:
@@ -69,13 +71,28 @@ class Model(NamedTuple):
         """Whether features beyond `feature_ids` count, as distance from the training rows."""
         return self.mapping is not None and self.problem.task is Task.ONE_CLASS
 
+    def label_name(self, label: float) -> float | str:
+        """A label as the training data spelled it."""
+        if self.encoding and self.encoding.classes:
+            return self.encoding.classes[int(label)]
+        return int(label) if float(label).is_integer() else label
+
+    def feature_names(self) -> list[str]:
+        if self.encoding:
+            return self.encoding.feature_names()
+        return [f"feature {index}" for index in self.feature_ids]
+
     def facts(self) -> dict[str, Any]:
         """What is known of the model besides its weights, as JSON values."""
-        mapping = self.mapping
-        return self.training | {
+        mapping, record = self.mapping, self.training
+        if self.encoding:
+            weights = record.get("class_weights") or ()
+            record = record | {"table": self.encoding.facts()}
+            record["class_weights"] = [(self.label_name(label), v) for label, v in weights]
+        return record | {
             "solver": self.solver,
             "bias": self.bias,
-            "labels": self.labels.tolist(),
+            "labels": list(map(self.label_name, self.labels.tolist())),
             "n_features": len(self.feature_ids),
             "mapping": mapping and mapping.name,
             "sigma": mapping and mapping.sigma,

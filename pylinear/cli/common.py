@@ -13,6 +13,7 @@ import click
 from pylinear import __version__, progress
 from pylinear.cli.bar import bar
 from pylinear.errors import PylinearError
+lazy from pylinear.tables.output import shell_word
 
 CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
 CLOSED_PIPE = 141  # as a shell reports a process that SIGPIPE ended
@@ -65,8 +66,16 @@ def number(value: float) -> str:
     return "-nan" if math.isnan(value) else f"{value:g}"
 
 
-def label(value: float) -> int | float:
-    return int(value) if float(value).is_integer() else value
+def printable(text: str) -> str:
+    """A user's text, with whatever a terminal would obey shown as an escape."""
+    return "".join(
+        c if c.isprintable() or c == "\N{ZERO WIDTH JOINER}" else repr(c)[1:-1] for c in text
+    )
+
+
+def word(label: float | str) -> str:
+    """A label among other fields."""
+    return printable(shell_word(label)) if isinstance(label, str) else str(label)
 
 
 @contextmanager

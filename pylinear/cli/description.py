@@ -4,10 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from pylinear.cli import table_options
+from pylinear.cli.common import printable, word
 from pylinear.model import Model
 from pylinear.problems import Task
 
 N_HEAVIEST = 10
+N_HEAVIEST_NAMED = 40  # a table's weights can be read, so more are listed
 MAX_LISTED = 30  # labels
 FLAGS = ("free_bias", "balanced", "fixed_norm")
 
@@ -18,25 +21,28 @@ def heaviest(model: Model) -> list[dict[str, Any]]:
         return []
     weights = model.scaled_weights
     sizes = np.maximum(weights.max(axis=1), -weights.min(axis=1))
-    rows = [row for row in np.argsort(-sizes, kind="stable")[:N_HEAVIEST] if sizes[row]]
+    count = N_HEAVIEST_NAMED if model.encoding else N_HEAVIEST
+    names = model.encoding and model.encoding.feature_names()
+    rows = [row for row in np.argsort(-sizes, kind="stable")[:count] if sizes[row]]
     targets = np.abs(weights[rows]).argmax(axis=1)
     return [
         {
             "index": int(model.feature_ids[row]),
             "weight": float(weights[row, target]),
-            "label": int(model.labels[target]) if len(model.labels) else None,
+            "label": model.label_name(model.labels[target]) if len(model.labels) else None,
         }
+        | ({"name": names[row]} if names else {})
         for row, target in zip(rows, targets, strict=True)
     ]
 
 
 def lines(model: Model) -> list[str]:
-    problem, record, mapping = model.problem, model.training, model.mapping
+    problem, record, mapping = model.problem, model.facts(), model.mapping
     names = {Task.REGRESSION: ("C", "p"), Task.ONE_CLASS: ("nu",)}.get(problem.task, ("C",))
     given = [name for name in (*names, "eps") if record.get(name) is not None]
     settings = [f"{name} = {record[name]}" for name in given]
     settings += [flag.replace("_", " ") for flag in FLAGS if record.get(flag)]
-    labels = " ".join(map(str, model.labels[:MAX_LISTED]))
+    labels = " ".join(map(word, record["labels"][:MAX_LISTED]))
     if len(model.labels) > MAX_LISTED:
         labels += f" ... ({len(model.labels)})"
     rows, targets = model.weights.shape
@@ -44,8 +50,10 @@ def lines(model: Model) -> list[str]:
         "solver": f"-s {model.solver}, {problem.description} ({problem.name})",
         "settings": ", ".join([*settings, f"bias = {model.bias:g}"]),
         "class weights": record.get("class_weights"),
+        "label column": model.encoding and printable(model.encoding.label),
         "labels": labels,
-        "features": f"{len(model.feature_ids)}, up to index {model.index_range[1]}",
+        "features": _features(model),
+        "left out": model.encoding and printable(", ".join(model.encoding.left_out)),
         "scale": record.get("scale"),
         "mapping": mapping and f"{mapping.name}, sigma = {mapping.sigma:g}, seed = {mapping.seed}",
         "weights": f"{rows} x {targets}, of which {np.count_nonzero(model.weights)} are not 0",
@@ -58,10 +66,18 @@ def lines(model: Model) -> list[str]:
     described = [f"{name:<14} {value}" for name, value in facts.items() if value]
     if features := heaviest(model):
         described.append("heaviest features" + ", after scaling" * (model.folded_scale is not None))
-    for feature in features:
-        towards = "" if feature["label"] is None else f"  for label {feature['label']}"
-        described.append(f"{feature['index']:>14} {feature['weight']:+.6g}{towards}")
+    titles = [printable(str(feature.get("name", feature["index"]))) for feature in features]
+    width = max([14, *map(len, titles)])
+    for title, feature in zip(titles, features, strict=True):
+        towards = "" if feature["label"] is None else f"  for label {word(feature['label'])}"
+        described.append(f"{title:>{width}} {feature['weight']:+.6g}{towards}")
     return described
+
+
+def _features(model: Model) -> str:
+    if model.encoding:
+        return f"{len(model.feature_ids)}, from {table_options.columns(model.encoding)}"
+    return f"{len(model.feature_ids)}, up to index {model.index_range[1]}"
 
 
 def _convergence(record: dict[str, Any]) -> str:

@@ -13,12 +13,13 @@ from pylinear.cli.common import (
     require_one_standard_input,
     version_option,
 )
+from pylinear.cli.table_options import decimal_option, encoding_option
 from pylinear.settings import FORMATS
 lazy from pylinear.cli import description
 lazy from pylinear.formats.models import CANNOT_SAVE, load_model, write_model
 lazy from pylinear.formats.output import CANNOT_WRITE, open_output
 lazy from pylinear.pictures import boundary, canvas
-lazy from pylinear.workflow.prediction import sample_rows
+lazy from pylinear.workflow.prediction import open_rows, sample_rows
 
 
 @click.group(context_settings=CONTEXT, invoke_without_command=True)
@@ -68,10 +69,19 @@ def convert(source: str, target: str, format: str) -> None:
 
 @command.command(cls=Command)
 @click.option("--zero-based", is_flag=True, help="Both files count indices from 0.")
+@decimal_option
+@encoding_option
 @click.argument("data_file", type=File)
 @click.argument("model_file", type=File)
 @click.argument("picture_file", type=File)
-def plot(data_file: str, model_file: str, picture_file: str, zero_based: bool) -> None:
+def plot(
+    data_file: str,
+    model_file: str,
+    picture_file: str,
+    zero_based: bool,
+    decimal: str | None,
+    encoding: str | None,
+) -> None:
     """Draw the rows with the model's boundary, margins and support vectors."""
     require_one_standard_input(data_file, model_file)
     extras.require("plot", "plot")
@@ -81,5 +91,6 @@ def plot(data_file: str, model_file: str, picture_file: str, zero_based: bool) -
         open_output(picture_file, inputs=inputs, failure=CANNOT_WRITE) as output,
     ):
         model = load_model(model_file)
-        X, y = sample_rows(model, data_file, boundary.MAX_POINTS, zero_based)
-        output.write(canvas.render(boundary.draw(model, X, y), kind))
+        with open_rows(model, data_file, zero_based, decimal, encoding) as rows:
+            X, y = sample_rows(rows, boundary.MAX_POINTS)
+        output.write(canvas.render(boundary.draw(rows.model_with_all_labels(), X, y), kind))

@@ -16,13 +16,19 @@ from pylinear.cli.common import (
     threads_option,
     version_option,
 )
+from pylinear.cli.table_options import decimal_option, encoding_option
 from pylinear.errors import PylinearError, warn
 from pylinear.problems import Task
 lazy from pylinear.cli import reports
 lazy from pylinear.formats.models import load_model
 lazy from pylinear.formats.output import CANNOT_WRITE, open_output
 lazy from pylinear.workflow.metrics import Detail
-lazy from pylinear.workflow.prediction import Columns, predict_file, require_probabilities
+lazy from pylinear.workflow.prediction import (
+    Columns,
+    open_rows,
+    predict_file,
+    require_probabilities,
+)
 
 
 @click.command("predict", cls=Command, context_settings=CONTEXT, options_metavar="[options]")
@@ -34,6 +40,8 @@ lazy from pylinear.workflow.prediction import Columns, predict_file, require_pro
 @click.option("--scores", is_flag=True, help="Write each class's decision value.")
 @click.option("--report", is_flag=True, help="Print per-class figures and the confusion matrix.")
 @click.option("--zero-based", is_flag=True, help="Both files count indices from 0.")
+@decimal_option
+@encoding_option
 @json_option
 @version_option
 @click.argument("test_file", type=File, metavar="test_file")
@@ -47,6 +55,8 @@ def command(
     scores: bool,
     report: bool,
     zero_based: bool,
+    decimal: str | None,
+    encoding: str | None,
     as_json: bool,
     test_file: str,
     model_file: str,
@@ -54,8 +64,8 @@ def command(
 ) -> None:
     """Predict each row of a libsvm file, as LIBLINEAR's predict does.
 
-    The model may be pylinear's or LIBLINEAR's. The test and output files may be - for standard
-    input and output.
+    The model may be pylinear's or LIBLINEAR's. If it was trained on a table, the test file is one
+    too, and an output file named *.csv gets CSV. Both may be - for standard input and output.
     """
     if scores and (probabilities or output_file is None):
         raise PylinearError("--scores needs an output file, and cannot be combined with -b 1")
@@ -72,8 +82,11 @@ def command(
         if output_file is not None:
             opened = open_output(output_file, inputs=(test_file, model_file), failure=CANNOT_WRITE)
             output = stack.enter_context(opened)
+        rows = stack.enter_context(open_rows(model, test_file, zero_based, decimal, encoding))
+        as_csv = (output_file or "").lower().endswith(".csv")
         with stage("predicting", quiet or output_file == "-"):
-            n_rows, tally = predict_file(model, test_file, output, columns, details, zero_based)
+            n_rows, tally = predict_file(rows, output, columns, details, as_csv)
+        model = rows.model_with_all_labels()
         if not n_rows:
             warn(f"{test_file} has no rows")
         elif not tally.n and (report or not output):

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from pylinear.cli.common import label, number
+from pylinear.cli.common import number, word
 from pylinear.model import Model
 from pylinear.problems import Task
 from pylinear.workflow import metrics
@@ -34,7 +34,7 @@ def fields(model: Model, tally: Tally, report: bool) -> dict[str, Any]:
         return results
     labels = tally.labels
     matrix = [[tally.pairs[true, given] for given in labels] for true in labels]
-    return results | _by_class(tally) | {"confusion_matrix": matrix}
+    return results | _by_class(model, tally) | {"confusion_matrix": matrix}
 
 
 def report_lines(model: Model, tally: Tally) -> list[str]:
@@ -42,9 +42,9 @@ def report_lines(model: Model, tally: Tally) -> list[str]:
         return []
     if model.problem.task is Task.REGRESSION:
         return [f"Mean absolute error = {number(metrics.mean_absolute_error(tally))} (regression)"]
-    results = _by_class(tally)
+    results = _by_class(model, tally)
     rows = [
-        [row["label"], *(f"{row[name]:.4f}" for name in RATIOS), row["support"]]
+        [word(row["label"]), *(f"{row[name]:.4f}" for name in RATIOS), row["support"]]
         for row in results["classes"]
     ]
     return [
@@ -55,12 +55,12 @@ def report_lines(model: Model, tally: Tally) -> list[str]:
         *_aligned([["class", "precision", "recall", "F1", "AUC", "support"], *rows]),
         "",
         "Confusion matrix",
-        *_aligned(_confusion(tally)),
+        *_aligned(_confusion(model, tally)),
     ]
 
 
-def _by_class(tally: Tally) -> dict[str, Any]:
-    aucs = metrics.class_aucs(tally)
+def _by_class(model: Model, tally: Tally) -> dict[str, Any]:
+    aucs, label = metrics.class_aucs(tally), model.label_name
     return {
         "balanced_accuracy": metrics.balanced_accuracy(tally),
         "f1": metrics.f1(tally),
@@ -72,8 +72,12 @@ def _by_class(tally: Tally) -> dict[str, Any]:
     }
 
 
-def _confusion(tally: Tally) -> list[list[Any]]:
+def _confusion(model: Model, tally: Tally) -> list[list[Any]]:
     labels = tally.labels
+
+    def label(value: float) -> str:
+        return word(model.label_name(value))
+
     if len(labels) > MAX_MATRIX_CLASSES:
         cells = ([label(true), label(given), n] for (true, given), n in sorted(tally.pairs.items()))
         return [["true", "predicted", "rows"], *cells]

@@ -1,11 +1,12 @@
 """`pylinear-train`"""
 
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import Any
 
 import click
 
 from pylinear import parallel
+from pylinear.cli import table_options
 from pylinear.cli.common import CONTEXT, echo_json, stage
 from pylinear.cli.train_options import Job, TrainCommand, interpret, with_options
 from pylinear.errors import PylinearError
@@ -17,18 +18,21 @@ lazy from pylinear.formats.models import CANNOT_SAVE, load_model, text_format_ob
 lazy from pylinear.formats.output import open_output
 lazy from pylinear.model import Model
 lazy from pylinear.places.cluster import Cluster, connect
-lazy from pylinear.workflow.budget import require_streaming
+lazy from pylinear.tables.files import advice_on, open_table
+lazy from pylinear.tables.source import Source
+lazy from pylinear.workflow.budget import budget_of, require_streaming
 lazy from pylinear.workflow.classes import find_classes
 lazy from pylinear.workflow.dataset import Dataset
 lazy from pylinear.workflow.loading import load, load_onto
 lazy from pylinear.workflow.review import review_inputs, review_model
+lazy from pylinear.workflow.tables import load_table, with_class_weights
 lazy from pylinear.workflow.training import require_startable, train
 
 
 @click.command("train", cls=TrainCommand, context_settings=CONTEXT, options_metavar="[options]")
 @with_options
 def command(**options: Any) -> None:
-    """Train a model on a libsvm file, as LIBLINEAR's train does.
+    """Train a model on a libsvm file, as LIBLINEAR's train does, or with --label on a table.
 
     The file may be - for standard input, or end in .gz, .bz2, .xz or .zst. The default model file
     is its base name plus .model.
@@ -39,19 +43,28 @@ def command(**options: Any) -> None:
         tuning = None
         if job.validates:
             tuning = Tuning(settings, job, stack)
-        _check_format(job, mapped=bool(settings.mapping), calibrated=settings.calibrate)
+        _check_format(
+            job, table=bool(job.table), mapped=bool(settings.mapping), calibrated=settings.calibrate
+        )
         if (path := job.model_path) is not None:
             output = stack.enter_context(open_output(path, inputs=job.inputs, failure=CANNOT_SAVE))
         stack.enter_context(parallel.threads(settings.threads))
         start = _start(job.start, settings) if job.start else None
         cluster = stack.enter_context(_connect(job.cluster, settings)) if job.cluster else None
 
-        with stage("reading", job.quiet):
-            data = parallel.interruptible(lambda: _read(job, settings, cluster))
+        with stage("reading", job.quiet), _opened_table(job, settings) as table:
+            data = parallel.interruptible(lambda: _read(job, settings, cluster, table))
+            if data.encoding:
+                settings = with_class_weights(settings, job.named_weights, data.encoding)
             parallel.interruptible(lambda: review_inputs(data, settings))
-        results: dict[str, Any] = {}
+        results: dict[str, Any] = {"table": data.encoding.facts()} if data.encoding else {}
+        if data.encoding and not job.quiet and not job.as_json:
+            click.echo(
+                "\n".join(table_options.summary(data.encoding, data.n_rows)), err=path == "-"
+            )
         if tuning:
-            settings, results = tuning.run(data)
+            settings, tuned = tuning.run(data, settings)
+            results |= tuned
         if path is not None:
             with stage("training", job.quiet):
                 model = parallel.interruptible(lambda: train(data, settings, start))
@@ -82,10 +95,24 @@ def _connect(address: str, settings: Settings) -> Any:
     return connect(address, settings.threads)
 
 
-def _read(job: Job, settings: Settings, cluster: Cluster | None) -> Dataset:
+def _opened_table(job: Job, settings: Settings) -> AbstractContextManager[Source | None]:
+    if job.table is None:
+        return nullcontext()
+    return open_table(job.training_set_file, job.table.names, job.encoding, budget_of(settings))
+
+
+def _read(job: Job, settings: Settings, cluster: Cluster | None, table: Source | None) -> Dataset:
     weights = read_row_weights(job.row_weights) if job.row_weights else None
     path = job.training_set_file
-    data = load_onto(cluster, path, settings) if cluster else load(path, settings)
+    if table and job.table:
+        return load_table(table, job.table, settings, weights)
+    try:
+        data = load_onto(cluster, path, settings) if cluster else load(path, settings)
+    except PylinearError as error:
+        where, _, _ = str(error).partition(": ")
+        if where.startswith("Wrong input format") and (advice := advice_on(path)):
+            raise type(error)(f"{where}: {advice}") from None
+        raise
     if job.format == "liblinear":
         _check_format(job, index_range=data.index_range, labels=find_classes(data, settings).labels)
     return data if weights is None else data.weighted(weights)

@@ -18,9 +18,11 @@ from pylinear.cli.common import (
     version_option,
 )
 from pylinear.cli.libsvm_flags import GAMMA_ALONE, refuse_libsvm_flag
+from pylinear.cli.table_options import TABLE_OPTIONS, numbered_weights, roles_of
 from pylinear.errors import PylinearError
 from pylinear.problems import SOLVERS
 from pylinear.settings import FORMATS, MAPPINGS, METRIC_NAMES, SCALINGS, Settings, sigma_of
+from pylinear.tables.roles import Roles, with_table_defaults
 
 GRID_NAMES = {"c": "C", "sigma": "sigma", "p": "p", "nu": "nu"}
 SOLVER_HELP = "\n".join(f"{s:>3} {problem.description}" for s, problem in SOLVERS.items())
@@ -43,6 +45,9 @@ class Job(NamedTuple):
     cluster: str | None
     quiet: bool
     as_json: bool
+    table: Roles | None
+    encoding: str | None
+    named_weights: tuple[tuple[str, float], ...]  # of classes
     given: frozenset[str]  # the settings that the command line names
 
     @property
@@ -137,6 +142,7 @@ OPTIONS = [
     _flag("-C", "automatic", help="Find C, and p or sigma; save the best model if one is named."),
     threads_option,
     _flag("-q", "quiet", help="Print only results and warnings."),
+    *TABLE_OPTIONS,
     _flag("--rff", help="Map with random Fourier features."),
     _flag("--orf", help="Map with orthogonal random features."),
     _flag("--sorf", help="Map with structured orthogonal random features."),
@@ -199,12 +205,17 @@ def interpret(options: dict[str, Any]) -> tuple[Settings, Job]:
         options["sigma"] = sigma_of(gamma)
     if options["memory"] is not None:
         options["memory"] = memory.parse_size(options["memory"])
+    options["table"] = roles_of(options)
+    if options["table"] is None:
+        options["class_weights"] += numbered_weights(options["named_weights"])
     given = {name: options[name] for name in Settings._fields if options[name] is not None}
     options["given"] = frozenset(given)
     job = Job(**{name: options[name] for name in Job._fields})
     settings = Settings(solver=2 if job.automatic else 1)._replace(**given)
     _refuse_idle_options(job, settings.calibrate)
     require_one_standard_input(*job.inputs)
+    if job.table:
+        settings = with_table_defaults(settings, given)
     return settings.validated(), job
 
 

@@ -45,8 +45,9 @@ class Tuning:
         if job.automatic and "solver" not in job.given:
             click.echo("Solver not specified. Using -s 2", err=True)
 
-    def run(self, data: Dataset) -> tuple[Settings, dict[str, Any]]:
+    def run(self, data: Dataset, settings: Settings) -> tuple[Settings, dict[str, Any]]:
         """Return the best settings, and the results for --json."""
+        self.settings = settings  # as the data has completed them
         results = {"metric": self.metric_name, "folds": self.validation.n_folds}
         if not self.job.searches:
             return self.settings, results | self._validate(data)

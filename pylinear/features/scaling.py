@@ -31,6 +31,11 @@ class Scaling(NamedTuple):
         scaled = X.scaled(self.scale, self.shift - implicit)
         return Shifted(scaled, implicit) if implicit.any() else scaled
 
+    def only_first(self, count: int, is_seen: Array) -> Scaling:
+        """The other features stay as they are, or are left out if training never saw them."""
+        is_first = np.arange(len(self.scale)) < count
+        return Scaling(np.where(is_first, self.scale, is_seen), np.where(is_first, self.shift, 0))
+
     def without_shift(self) -> Scaling:
         return Scaling(self.scale, np.zeros_like(self.shift))
 

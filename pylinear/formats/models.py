@@ -29,6 +29,7 @@ def write_model(model: Model, file: Writable, format: str) -> None:
         npz_model.write(model, file)
         return
     if obstacle := text_format_obstacle(
+        table=model.encoding is not None,
         mapped=model.mapping is not None,
         calibrated=model.calibration is not None,
         index_range=model.index_range,
@@ -40,6 +41,7 @@ def write_model(model: Model, file: Writable, format: str) -> None:
 
 def text_format_obstacle(
     *,
+    table: bool = False,
     mapped: bool = False,
     calibrated: bool = False,
     index_range: tuple[int, int] = NO_INDICES,
@@ -47,7 +49,9 @@ def text_format_obstacle(
 ) -> str | None:
     """The error message if LIBLINEAR's format cannot hold such a model; pass what is known."""
     least, greatest = index_range
-    if mapped:
+    if table:
+        obstacle = "the columns of a table"
+    elif mapped:
         obstacle = "a mapping"
     elif calibrated:
         obstacle = "calibration"

@@ -16,12 +16,13 @@ from pylinear.model import Model
 from pylinear.parallel import over_ranges
 from pylinear.problems import SOLVERS, Task
 from pylinear.settings import MAPPINGS
+lazy from pylinear.features.encoding import Encoding
 lazy from pylinear.features.fourier import Fourier
 lazy from pylinear.features.hadamard import Hadamard
 lazy from pylinear.features.nystroem import Nystroem
 lazy from pylinear.features.scaling import Scaling
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAPPING_PREFIX = "mapping_"
 _CHECK_BLOCK = 1 << 17  # values at a time, so that the flags stay in the cache
 _OWN_KEYS = ("format_version", "solver", "bias", "mapping", "sigma", "index_range")
@@ -56,6 +57,8 @@ def write(model: Model, file: Writable) -> None:
         arrays["calibration"] = model.calibration
     if model.folded_scale is not None:
         arrays["folded_scale"] = model.folded_scale
+    if model.encoding:
+        arrays["encoding"] = model.encoding.to_array()
     write_arrays(arrays, file)
 
 
@@ -87,6 +90,9 @@ def read(source: Source) -> Model:
         transforms["calibration"] = checked(arrays, "calibration", np.float64, 2, n_targets)
     if "folded_scale" in arrays:
         transforms["folded_scale"] = checked(arrays, "folded_scale", np.float64, n_inputs)
+    if "encoding" in arrays:
+        text = checked(arrays, "encoding", np.uint8, None)
+        transforms["encoding"] = Encoding.restore(text, n_inputs, labels)
     return Model(
         solver=meta["solver"],
         weights=checked(arrays, "weights", np.float64, n_rows, n_targets),
@@ -112,7 +118,7 @@ def _read_meta(arrays: dict[str, Array]) -> dict[str, Any]:
         raise ValueError(f"its format_version is {version}, newer than ours; upgrade pylinear")
     mapping, sigma, index_range = (meta.get(key) for key in ("mapping", "sigma", "index_range"))
     is_sound = {
-        "format_version": version == FORMAT_VERSION,
+        "format_version": type(version) is int and version >= 1,
         "solver": type(meta.get("solver")) is int and meta["solver"] in SOLVERS,
         "bias": _is_real(meta.get("bias")),
         "C": meta.get("C") is None or _is_real(meta["C"]),

@@ -54,12 +54,12 @@ def _classes(axes: Axes, model: Model, X: Stored, y: Array, scores: Array) -> No
 
     size = np.clip(4000 / len(y), 5, 22)
     for label, colour in zip(labels, colours, strict=True):
-        name = f"{label:.15g}" if len(labels) <= MAX_LEGEND_CLASSES else None
+        name = _legend_text(model.label_name(label)) if len(labels) <= MAX_LEGEND_CLASSES else None
         axes.scatter(*points[y == label].T, s=size, color=colour, linewidths=0, label=name)  # type: ignore[misc]
     if model.problem.loss is not Loss.LOGISTIC:
         _ring(axes, points[_is_support(model, y, scores)], size)
     note = "" if plane.is_faithful else "; lines are those of the plane through the mean"
-    axes.set(xlabel=plane.names[0] + note, ylabel=plane.names[1])
+    _name_axes(axes, plane.names[0] + note, plane.names[1])
 
 
 def _lines(axes: Axes, model: Model, grid: tuple[Array, ...], scores: Array) -> None:
@@ -109,7 +109,7 @@ def _regression(axes: Axes, model: Model, X: Stored, y: Array, predicted: Array)
     if X.shape[1] == 1:
         x = X.dot(np.ones((1, 1)))[:, 0]
         line = _span(x, 400)
-        fit, name = model.scores(Dense(line[:, None]))[:, 0], f"feature {model.feature_ids[0]}"
+        fit, name = model.scores(Dense(line[:, None]))[:, 0], model.feature_names()[0]
     else:
         x, name = predicted, "prediction"
         fit = line = _span(x, 2)
@@ -122,7 +122,17 @@ def _regression(axes: Axes, model: Model, X: Stored, y: Array, predicted: Array)
         _ring(
             axes, np.column_stack([x, y])[np.abs(y - predicted) >= band * (1 - ON_THE_MARGIN)], size
         )
-    axes.set(xlabel=name, ylabel="label")
+    _name_axes(axes, name, model.encoding.label if model.encoding else "label")
+
+
+def _name_axes(axes: Axes, across: str, up: str) -> None:
+    axes.set_xlabel(across, parse_math=False)
+    axes.set_ylabel(up, parse_math=False)
+
+
+def _legend_text(label: float | str) -> str:
+    """Matplotlib sets text between dollars as a formula, and hides a name that starts with _."""
+    return " " + label.replace("$", r"\$") if isinstance(label, str) else f"{label:.15g}"
 
 
 def _ring(axes: Axes, points: Array, size: float) -> None:

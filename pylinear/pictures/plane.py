@@ -32,7 +32,7 @@ def plane_for(model: Model, X: Stored) -> Plane:
     """Two features are their own plane. Otherwise it is found among the scaled rows."""
     n_rows, n_features = X.shape
     if n_features <= 2:
-        names = [*(f"feature {index}" for index in model.feature_ids), "row", "row"]
+        names = [*model.feature_names(), "row", "row"]
         axes = np.eye(n_features, 2)
         return Plane(np.zeros(n_features), axes, axes, (names[0], names[1]), True)
     mean = X.transposed_dot(np.ones((n_rows, 1)))[:, 0] / n_rows

@@ -1,7 +1,7 @@
 """Reading, training, predicting and saving, by the same workflow as the commands."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from operator import index
 from typing import Any, Literal, overload
 
@@ -26,6 +26,8 @@ from pylinear.workflow.budget import budget_of
 from pylinear.workflow.dataset import Dataset
 from pylinear.workflow.prediction import finite_scores, require_probabilities
 from pylinear.workflow.review import review_inputs, review_model
+lazy from pylinear.python import frames
+lazy from pylinear.tables.roles import with_table_defaults
 
 type MatrixLike = ArrayLike | sparray[Any, Any] | spmatrix[Any]
 
@@ -37,6 +39,7 @@ class Model:
 
     Column j of X is index j + 1 of a file, or index j if the model was trained on zero-based data.
     Dense rows must have `n_features` columns. Sparse rows may have any number, as a file's may.
+    For a model of a table, X is a DataFrame with the columns that it was trained on.
     """
 
     def __init__(self, model: models.Model, threads: int | None = None) -> None:
@@ -53,7 +56,7 @@ class Model:
     @property
     def labels(self) -> Array:
         """The classes, in the order of the columns of scores and probabilities."""
-        return self._model.labels
+        return self._named(self._model.labels)
 
     @property
     def weights(self) -> Array:
@@ -65,6 +68,11 @@ class Model:
         return self._model.feature_ids
 
     @property
+    def feature_names(self) -> list[str]:
+        """One for each of `feature_ids`; a table's are such as "Age" and "Home = rent"."""
+        return self._model.feature_names()
+
+    @property
     def intercepts(self) -> Array:
         return self._model.intercepts
 
@@ -74,7 +82,7 @@ class Model:
         return self._model.facts()
 
     def predict(self, X: MatrixLike) -> Array:
-        return self._model.rule.decide(self._scores(X))
+        return self._named(self._model.rule.decide(self._scores(X)))
 
     def scores(self, X: MatrixLike) -> Array:
         """Decision values: a column for each label, or one in regression and one-class."""
@@ -94,7 +102,14 @@ class Model:
         ):
             write_model(self._model, output, format)
 
+    def _named(self, labels: Array) -> Array:
+        encoding = self._model.encoding
+        return frames.class_names(encoding)[labels] if encoding and encoding.classes else labels
+
     def _scores(self, X: MatrixLike) -> Array:
+        if self._model.encoding:
+            with parallel.threads(self._threads):
+                return frames.scores(self._model, X)
         rows = inputs.checked_matrix(X)
         if not inputs.is_sparse(rows) and rows.shape[1] != self.n_features:
             raise PylinearError(
@@ -116,16 +131,19 @@ def train(
     X: MatrixLike,
     y: ArrayLike | None = None,
     *,
+    label: str | None = None,
+    ignore: Iterable[str] = (),
+    categorical: Iterable[str] = (),
     solver: int = 1,
     C: float = 1.0,
     p: float = 0.1,
     nu: float = 0.5,
     eps: float | None = None,
-    bias: float = -1.0,
+    bias: float | None = None,
     free_bias: bool = False,
-    class_weight: Mapping[int, float] | Literal["balanced"] | None = None,
+    class_weight: Mapping[Any, float] | Literal["balanced"] | None = None,
     sample_weight: ArrayLike | None = None,
-    scale: Literal["minmax", "maxabs", "standard"] | None = None,
+    scale: Literal["minmax", "maxabs", "standard", "none"] | None = None,
     mapping: Literal["rff", "orf", "sorf", "nystroem"] | None = None,
     components: int | None = None,
     sigma: float | None = None,
@@ -137,8 +155,16 @@ def train(
     start: Model | None = None,
     zero_based: bool = False,
 ) -> Model:
-    """Train as `pylinear-train` does with the options of these names; one-class needs no `y`."""
-    by_class = class_weight.items() if isinstance(class_weight, Mapping) else ()
+    """Train as `pylinear-train` does with the options of these names; one-class needs no `y`.
+
+    With `label`, X is a DataFrame, and that column takes the place of `y`.
+    """
+    roles = (
+        None
+        if label is None and not (ignore or categorical)
+        else frames.roles_of(y, label, ignore, categorical)
+    )
+    by_class = class_weight.items() if isinstance(class_weight, Mapping) and not roles else ()
     is_named = class_weight is None or (
         isinstance(class_weight, str) and class_weight == "balanced"
     )
@@ -150,11 +176,11 @@ def train(
         p=float(p),
         nu=float(nu),
         eps=None if eps is None else float(eps),
-        bias=float(bias),
+        bias=-1.0 if bias is None else float(bias),
         free_bias=bool(free_bias),
         class_weights=tuple((int(label), float(weight)) for label, weight in by_class),
         balanced=isinstance(class_weight, str),
-        scale=scale,
+        scale=None if scale == "none" else scale,
         mapping=mapping,
         components=None if components is None else index(components),
         sigma=None if sigma is None else float(sigma),
@@ -163,9 +189,18 @@ def train(
         seed=index(seed),
         threads=None if threads is None else index(threads),
         memory=sizes.parse_size(memory) if isinstance(memory, str) else memory,
-    ).validated()
-    data = dataset_of(X, y, sample_weight, settings, 0 if zero_based else 1)
+    )
+    if roles:
+        given = {"scale": scale, "bias": bias}
+        settings = with_table_defaults(
+            settings, [name for name in given if given[name] is not None]
+        )
+    settings = settings.validated()
     with parallel.threads(settings.threads):
+        if roles:
+            data, settings = frames.dataset_of(X, roles, sample_weight, class_weight, settings)
+        else:
+            data = dataset_of(X, y, sample_weight, settings, 0 if zero_based else 1)
         review_inputs(data, settings)
         model = training.train(data, settings, start._model if start else None)
         review_model(data, settings, model)

@@ -91,7 +91,11 @@ def _floats(values: Any, name: str) -> Array:
     if array.dtype.kind not in "biufO":
         raise PylinearError(f"{name} must hold real numbers, not {array.dtype}")
     dtype = np.float32 if np.can_cast(array.dtype, np.float32) else np.float64
-    return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED"])
+    try:
+        return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED"])
+    except ValueError as error:
+        remedy = "train on a table with text as in train(frame, label='Status')"
+        raise PylinearError(f"{name} must hold numbers ({error}); {remedy}") from None
 
 
 def _finite(array: Array, name: str) -> Array:

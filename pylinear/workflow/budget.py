@@ -68,9 +68,9 @@ def require_room_for_weights(n_features: int, n_targets: int, budget: float) -> 
 
 def make_room(data: Dataset, settings: Settings, n_at_once: int = 1) -> Dataset:
     """Shard the rows so that the features of this many fits have room beside them."""
-    copies = n_at_once if settings.fits_features_to_rows else 1
+    copies = n_at_once if settings.fits_features_to_rows or data.has_gaps else 1
     row_length = stored_length = data.n_entries / data.n_rows
-    extra = 8 * row_length if settings.scale else 0
+    extra = 8 * row_length * (bool(settings.scale) + (data.has_gaps and n_at_once > 1))
     if settings.mapping:
         row_length = _mapped_length(data, settings)
         extra += 4 * row_length

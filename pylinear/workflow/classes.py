@@ -39,11 +39,13 @@ def find_classes(data: Dataset, settings: Settings) -> Classes:
     labels, sizes = labels[order].astype(np.int64), sizes[order]
     if len(labels) == 1:
         whole = "a fold's training data" if data.examples.sum(_is_fold) else "training data"
-        warn(f"{whole} has only one class, so its model always predicts {labels[0]}")
+        warn(
+            f"{whole} has only one class, so its model always predicts {data.label_name(labels[0])}"
+        )
     weights = sizes.mean() / sizes if settings.balanced else np.ones(len(labels))
     for label, weight in settings.class_weights:
         if label not in labels:
-            warn(f"class label {label} specified in weight is not found")
+            warn(f"class label {data.label_name(label)} specified in weight is not found")
         weights[labels == label] *= weight
     return Classes(labels, weights)
 

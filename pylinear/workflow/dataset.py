@@ -1,6 +1,6 @@
 """Training rows, in whichever place they fit."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,9 @@ from pylinear.formats.libsvm import Table
 from pylinear.matrix import Stored
 from pylinear.objectives.shards import Examples
 from pylinear.places import Local, Spread
+
+if TYPE_CHECKING:
+    from pylinear.features.encoding import Encoding
 
 
 class Dataset(NamedTuple):
@@ -21,6 +24,15 @@ class Dataset(NamedTuple):
     index_range: tuple[int, int]
     budget: float  # bytes, for each process that holds shards
     from_arrays: bool = False  # the indices are only the positions of columns
+    encoding: Encoding | None = None  # if the rows are a table's
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether some values are means, which each fold must find for itself."""
+        return bool(self.encoding and self.encoding.flagged)
+
+    def label_name(self, label: int) -> int | str:
+        return self.encoding.classes[label] if self.encoding and self.encoding.classes else label
 
     @classmethod
     def of(cls, table: Table, budget: float) -> Dataset:

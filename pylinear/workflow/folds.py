@@ -13,6 +13,7 @@ from pylinear.matrix import Matrix
 from pylinear.objectives.shards import Examples
 from pylinear.places import Spread
 from pylinear.workflow.dataset import Dataset
+lazy from pylinear.workflow.gaps import refilled
 
 COPIED_ENTRIES = 1 << 19  # of held-out rows, at a time
 
@@ -31,7 +32,7 @@ class Folds(NamedTuple):
         """The rows to train on, and the same examples with a weight of 1 if held out, else 0."""
         span, examples = self.bounds[fold : fold + 2], self.data.examples
         training = self.data._replace(examples=examples.derive(_without, *span))
-        return training, examples.derive(_only, *span)
+        return refilled(training) if training.has_gaps else training, examples.derive(_only, *span)
 
     def each[Item, Result](
         self, function: Callable[[Item], Result], items: Sequence[Item]

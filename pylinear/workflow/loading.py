@@ -72,6 +72,14 @@ def load(path: str, settings: Settings) -> Dataset:
     return Dataset(_aligned(tables, extent.feature_ids), _examples(tables, 0), *extent, budget)
 
 
+def load_in_pieces(tables: Iterator[Table], settings: Settings, budget: float) -> Dataset:
+    """Rows that are known not to fit in the budget."""
+    most = block_bytes(budget, parallel.thread_count()) / ENTRY_BYTES
+    slices = (part for table in tables for part in _slices([table], most))
+    pieces, extent = _cached(slices, settings, budget)
+    return Dataset(_aligned(pieces, extent.feature_ids), _examples(pieces, 0), *extent, budget)
+
+
 def load_onto(cluster: Cluster, path: str, settings: Settings) -> Dataset:
     """Each worker reads the rows that start in its own range of bytes."""
     budget = settings.memory or cluster.free_memory()
@@ -102,11 +110,16 @@ def read_part(
     if len(head) < 2:
         table = head[0] if head else _no_rows()
         return Local.of(table), _extent(table)
-    require_streaming(settings, f"do not fit in {memory.describe(budget)}")
+    return _cached(chain(_slices(head, most), tables), settings, budget)
 
+
+def _cached(
+    tables: Iterator[Table], settings: Settings, budget: float
+) -> tuple[Local[Table], Extent]:
+    require_streaming(settings, f"do not fit in {memory.describe(budget)}")
     store = Store(STORE_SHARE * budget)
     shelf, pieces, extent = store.shelf(), [], _extent(_no_rows())
-    for table in chain(_slices(head, most), tables):
+    for table in tables:
         pieces.append(shelf.write(table))
         extent += _extent(table)
         require_room_for_features(len(extent.feature_ids), budget)

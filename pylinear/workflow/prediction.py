@@ -1,10 +1,12 @@
 """Predictions for a file of rows, in constant memory."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from enum import Enum
 
 import numpy as np
 
+from pylinear import memory
 from pylinear.arrays import Array
 from pylinear.errors import BareError, PylinearError
 from pylinear.formats.libsvm import NO_ROWS, Batch, map_rows
@@ -14,6 +16,9 @@ from pylinear.matrix import Stored
 from pylinear.model import Model
 from pylinear.problems import Task
 from pylinear.workflow.metrics import Detail, Tally, tally
+lazy from pylinear.tables.applying import TableRows, wanted_names
+lazy from pylinear.tables.files import open_table
+lazy from pylinear.tables.output import Spelling
 
 SCORE_CELLS = 1 << 19  # scored at a time, however short the rows and many the classes
 
@@ -40,15 +45,53 @@ def finite_scores(model: Model, X: Stored, unseen: Array | None = None) -> Array
     return scores
 
 
+class NewRows:
+    """A file's rows in a model's columns."""
+
+    def __init__(self, model: Model, path: str, zero_based: bool, table: TableRows | None) -> None:
+        self.model, self.path = model, path
+        self._zero_based, self._table = zero_based, table
+
+    def map[Result](self, function: Callable[[Batch], Result]) -> Iterator[Result]:
+        if self._table is None:
+            return _map(self.model, self.path, function, self._zero_based)
+        return self._table.map(lambda X, y: function(Batch(X, y, self.model.index_range, None)))
+
+    def model_with_all_labels(self) -> Model:
+        """It can also name the text labels that the rows had and training had not."""
+        if not (self._table and self.model.encoding):
+            return self.model
+        return self.model._replace(
+            encoding=self.model.encoding._replace(classes=self._table.label_names())
+        )
+
+
+@contextmanager
+def open_rows(
+    model: Model, path: str, zero_based: bool, decimal: str | None, encoding: str | None
+) -> Iterator[NewRows]:
+    """The file is a table if the model was trained on one."""
+    if model.encoding is None:
+        if decimal or encoding:
+            raise PylinearError("--decimal and --encoding are for a model of a table")
+        yield NewRows(model, path, zero_based, None)
+        return
+    if zero_based:
+        raise PylinearError("--zero-based has no effect on a model of a table")
+    with open_table(path, wanted_names(model.encoding), encoding, memory.MIN_BUDGET) as source:
+        yield NewRows(model, path, False, TableRows(source, model.encoding, decimal))
+
+
 def predict_file(
-    model: Model,
-    path: str,
+    rows: NewRows,
     output: Writable | None,
     columns: Columns,
     details: Detail,
-    zero_based: bool,
+    as_csv: bool = False,
 ) -> tuple[int, Tally]:
     """Write a line for each row. Returns the number of rows, and a tally of those with labels."""
+    model = rows.model
+    spelling = model.encoding and Spelling(model.encoding, as_csv)
 
     def predict(batch: Batch) -> tuple[int, list[bytes], Tally]:
         X, y, _, unseen = batch
@@ -56,19 +99,20 @@ def predict_file(
         size = max(SCORE_CELLS // model.weights.shape[1], 1)
         for start in range(0, n_rows, size):
             span = slice(start, min(start + size, n_rows))
-            rows = X.row_range(span.start, span.stop)
-            scores = finite_scores(model, rows, None if unseen is None else unseen[span])
+            part = X.row_range(span.start, span.stop)
+            scores = finite_scores(model, part, None if unseen is None else unseen[span])
             if output:
-                lines.append(_lines(model, scores, columns))
+                text = _lines(model, scores, columns)
+                lines.append(spelling.lines(text) if spelling else text)
             if y is not None:
                 counted += tally(model.rule, y[span], scores, details)
         return n_rows, lines, counted
 
-    if output and columns is not Columns.NONE:
-        labels = [1] if model.problem.task is Task.ONE_CLASS else model.labels
-        output.write(" ".join(["labels", *map(str, labels)]).encode() + b"\n")
+    if output:
+        header = _header(model, columns)
+        output.write(spelling.header(header) if spelling else header)
     total_rows, total = 0, Tally()
-    for n_rows, lines, counted in _map(model, path, predict, zero_based):
+    for n_rows, lines, counted in rows.map(predict):
         for text in lines:
             assert output
             output.write(text)
@@ -76,9 +120,10 @@ def predict_file(
     return total_rows, total
 
 
-def sample_rows(model: Model, path: str, size: int, zero_based: bool) -> tuple[Stored, Array]:
+def sample_rows(source: NewRows, size: int) -> tuple[Stored, Array]:
     """At most `size` labelled rows, drawn evenly from the file, in the model's columns."""
-    random, parts = np.random.default_rng(0), _map(model, path, lambda batch: batch, zero_based)
+    model, path = source.model, source.path
+    random, parts = np.random.default_rng(0), source.map(lambda batch: batch)
     rows, labels, draws = None, np.zeros(0), np.zeros(0)
     for X, y, *_ in parts:
         if y is None and model.problem.task is not Task.ONE_CLASS:
@@ -120,6 +165,13 @@ def _map[Result](
             f"{greatest}, so it seems to count from 1; renumber it, or pass --zero-based if it "
             "does count from 0"
         )
+
+
+def _header(model: Model, columns: Columns) -> bytes:
+    if columns is Columns.NONE:
+        return b""
+    labels = [1] if model.problem.task is Task.ONE_CLASS else model.labels
+    return " ".join(["labels", *map(str, labels)]).encode() + b"\n"
 
 
 def _lines(model: Model, scores: Array, columns: Columns) -> bytes:

@@ -45,7 +45,7 @@ def prepare(data: Dataset, settings: Settings) -> Features:
 
 def shared_features(data: Dataset, settings: Settings) -> Features | None:
     """The features of every fold, if they are the same."""
-    return None if settings.fits_features_to_rows else prepare(data, settings)
+    return None if settings.fits_features_to_rows or data.has_gaps else prepare(data, settings)
 
 
 def suggested_sigma(data: Dataset, settings: Settings) -> float:
@@ -99,6 +99,8 @@ def _scaled(data: Dataset, settings: Settings) -> tuple[Scaling | None, Spread[M
         fitted = scaling.standard(summary(mean, unit), mean, unit)
     else:
         fitted = {"minmax": scaling.minmax, "maxabs": scaling.maxabs}[settings.scale](plain)
+    if data.encoding:
+        fitted = fitted.only_first(len(data.encoding.numbers), plain.magnitude > 0)
     if settings.mapping:
         fitted = fitted.without_shift()  # the kernel depends on differences alone
     if finds_novelty:  # leaving a constant is novel too, so such a feature keeps its own unit

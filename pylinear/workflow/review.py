@@ -32,7 +32,8 @@ LEAST_GAIN = 1e-3  # of a constant's error; less is what a solver's tolerance le
 def review_inputs(data: Dataset, settings: Settings) -> None:
     if settings.sigma is not None:
         _review_sigma(data, settings, settings.sigma)
-    if settings.problem.task is Task.CLASSIFICATION:
+    has_text_labels = data.encoding and data.encoding.classes
+    if settings.problem.task is Task.CLASSIFICATION and not has_text_labels:
         _review_labels(data)
 
 
@@ -57,7 +58,9 @@ def review_model(data: Dataset, settings: Settings, model: Model) -> None:
 def _review_sigma(data: Dataset, settings: Settings, sigma: float) -> None:
     rows = sample_of(data, GLANCE_ROWS, settings.seed)
     table = Table(rows, np.zeros(rows.shape[0]), data.feature_ids, data.index_range)
-    rough = suggested_sigma(Dataset.of(table, data.budget), settings)
+    rough = suggested_sigma(
+        Dataset.of(table, data.budget)._replace(encoding=data.encoding), settings
+    )
     if rough / SIGMA_RATIO <= sigma <= rough * SIGMA_RATIO / GLANCE_SIGMA_BIAS:
         return
     usual = suggested_sigma(data, settings)

@@ -22,7 +22,7 @@ def train(data: Dataset, settings: Settings, start: Model | None = None) -> Mode
     trainer = Trainer(make_room(data, settings), settings)
     with progress.part(1):
         solution = trainer.solve([settings], trainer.weights_from(start) if start else None)
-    return trainer.model(solution)._replace(calibration=calibration)
+    return trainer.model(solution)._replace(calibration=calibration, encoding=data.encoding)
 
 
 def require_startable(settings: Settings) -> None:

@@ -86,7 +86,7 @@ def test_numpy_reads_the_archive():
     arrays = np.load(io.BytesIO(to_bytes(model)), allow_pickle=False)
     for key in ("weights", "feature_ids", "bias_weights", "rho", "offsets", "labels"):
         assert np.array_equal(arrays[key], getattr(model, key))
-    expected = {"format_version": 1, "solver": 2, "C": 0.5, "bias": 2, "mapping": None, "seed": 4}
+    expected = {"format_version": 2, "solver": 2, "C": 0.5, "bias": 2, "mapping": None, "seed": 4}
     assert expected.items() <= json.loads(str(arrays["meta"])).items()
 
 
@@ -115,7 +115,7 @@ def test_no_cut_and_no_flipped_bit_changes_a_model_unnoticed(load):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"meta": {"format_version": 2}}, "format_version is 2, newer"),
+        ({"meta": {"format_version": 99}}, "format_version is 99, newer"),
         ({"meta": {"solver": 9}}, "'solver'"),
         ({"meta": {"solver": 11}}, "labels do not suit"),
         ({"meta": {"bias": "1"}}, "'bias'"),

@@ -1,0 +1,1 @@
+"""Tables with named columns as a source of rows: DuckDB parses them, and this types them."""
