@@ -14,7 +14,7 @@ cdef struct Example:
 cdef struct Step:
     double rise  # of the dual objective
     double gap  # the row's share of the duality gap, before the step
-    double pull  # the steepest feasible ascent; negative if a bound holds the row
+    double gradient  # the steepest feasible ascent; negative if a bound holds the row
     bint is_active
 
 
@@ -24,8 +24,8 @@ cdef class Ascent:
     cdef Py_ssize_t stride
     cdef Py_ssize_t run
     cdef bint is_wide
-    cdef const float *shares
-    cdef object kept_shares
+    cdef const float *damping
+    cdef object kept_damping
     cdef Rows added
     cdef object weights
     cdef int32_t[::1] active
@@ -36,5 +36,5 @@ cdef class Ascent:
     cdef void prefetch(self, Py_ssize_t far, Py_ssize_t near) noexcept nogil
     cdef void prefetch_weights(self, Py_ssize_t i, Py_ssize_t column) noexcept nogil
     cdef void add(self, Py_ssize_t i, Py_ssize_t column, double scale) noexcept nogil
-    cdef Step step(self, Py_ssize_t i, double firmness) noexcept nogil
+    cdef Step step(self, Py_ssize_t i, double threshold) noexcept nogil
     cdef double revisit(self, Py_ssize_t size, double least) noexcept nogil

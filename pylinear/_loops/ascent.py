@@ -23,11 +23,11 @@ class Ascent:
         self.stride, self.is_wide = W.shape[1], 8 * W.shape[0] * W.shape[1] > CACHE_BYTES
         self.active, self.eager, self.rises, self.run = active, eager, rises, run
 
-    def share_steps(self, shares: cython.const[cython.float][::1] | None, added: Rows):
-        """Steps add these shares of the stored columns of `added`, which is X but for its bias."""
-        self.kept_shares, self.added, self.shares = shares, added, cython.NULL
-        if shares is not None:
-            self.shares = cython.address(shares[0])
+    def damp_steps(self, damping: cython.const[cython.float][::1] | None, added: Rows):
+        """Steps add these damping of the stored columns of `added`, which is X but for its bias."""
+        self.kept_damping, self.added, self.damping = damping, added, cython.NULL
+        if damping is not None:
+            self.damping = cython.address(damping[0])
 
     @cython.cfunc
     @cython.nogil
@@ -43,44 +43,44 @@ class Ascent:
         p: Index
         for p in range(row.length if self.is_wide else 0):
             prefetch(self.W + column_at(cython.address(row), p) * self.stride + column)
-        for p in range(row.length if self.is_wide and self.shares else 0):
-            prefetch(self.shares + column_at(cython.address(row), p))
+        for p in range(row.length if self.is_wide and self.damping else 0):
+            prefetch(self.damping + column_at(cython.address(row), p))
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
     def add(self, i: Index, column: Index, scale: cython.double) -> cython.void:
-        """Add its shares of scale·xᵢ to a column of W."""
-        if self.stride == 1 and not self.shares:
+        """Add its damping of scale·xᵢ to a column of W."""
+        if self.stride == 1 and not self.damping:
             self.added.add(i, scale, self.W)
             return
         row: Row = self.X.row(i)
         w: cython.p_double = self.W + column
-        shares: cython.p_const_float = self.shares
+        damping: cython.p_const_float = self.damping
         stride: Index = self.stride
         p: Index
         for p in range(row.length):
             j: Index = column_at(cython.address(row), p)
             change: cython.double = scale * value_at(cython.address(row), p)
-            w[j * stride] += change * shares[j] if shares else change
+            w[j * stride] += change * damping[j] if damping else change
         if self.X.bias:
             w[self.X.n_stored * stride] += scale * self.added.bias
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def step(self, i: Index, firmness: cython.double) -> Step:  # noqa: F821
-        """Maximise over row i's duals. It stays active unless held by more than `firmness`."""
+    def step(self, i: Index, threshold: cython.double) -> Step:  # noqa: F821
+        """Maximise over row i's duals. It stays active unless held by more than `threshold`."""
         return Step(0, 0, 0, False)  # noqa: F821
 
     def total_gain(self):
         """The dual objective plus ½‖W‖², for a loss that is quadratic in pieces."""
         raise NotImplementedError
 
-    def sweep(self, firmness: cython.double, seed: uint64_t):
+    def sweep(self, threshold: cython.double, seed: uint64_t):
         """Step on each active row, then again on the few that rose most.
 
-        Returns the dual's rise, the duality gap as seen on the way, and the largest pull.
+        Returns the dual's rise, the duality gap as seen on the way, and the largest gradient.
         """
         position: Index
         size: Index = self.n_active
@@ -94,8 +94,8 @@ class Ascent:
             for position in range(size):
                 far: Index = look_ahead(self.X, active, position, size)
                 self.prefetch(far, active[min(position + 1, size - 1)])
-                step = self.step(active[position], firmness)
-                rise, gap, largest = rise + step.rise, gap + step.gap, max(largest, step.pull)
+                step = self.step(active[position], threshold)
+                rise, gap, largest = rise + step.rise, gap + step.gap, max(largest, step.gradient)
                 active[self.n_active] = active[position]
                 self.rises[self.n_active] = cython.cast(cython.float, step.rise)
                 self.n_active += step.is_active

@@ -25,20 +25,20 @@ class Joint:
     classes: cython.const[int32_t][::1]
     costs: cython.const[cython.double][::1]
     residuals: cython.double[::1]
-    pulled: cython.double[::1]
+    unprojected: cython.double[::1]
     duals: cython.double[::1]
     free: int32_t[::1]
     k: Index
 
     def __init__(self, classes, costs, scratch, free):
         self.classes, self.costs, self.free, self.k = classes, costs, free, len(free)
-        self.residuals, self.pulled, self.duals = scratch
+        self.residuals, self.unprojected, self.duals = scratch
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
     def project(self, size: Index, own: Index, cost: cython.double) -> Index:
-        """duals = the projection of `pulled`, by Michelot's method; `own` may be out of range.
+        """duals = the projection of `unprojected`, by Michelot's method; `own` may be out of range.
 
         Lists the classes off their bounds in `free`, and returns how many there are.
         """
@@ -47,7 +47,7 @@ class Joint:
         total: cython.double = 0 if own >= 0 else cost
         for m in range(size):
             self.free[m] = cython.cast(int32_t, m)
-            total += self.pulled[m]
+            total += self.unprojected[m]
         n_free: Index = size
         shift: cython.double = -total / n_free
         fixed: cython.double = 0 if own >= 0 else cost
@@ -56,10 +56,10 @@ class Joint:
             total = 0
             for position in range(n_free):
                 m = self.free[position]
-                if self.pulled[m] + shift < (cost if m == own else 0):
+                if self.unprojected[m] + shift < (cost if m == own else 0):
                     self.free[kept] = cython.cast(int32_t, m)
                     kept += 1
-                    total += self.pulled[m]
+                    total += self.unprojected[m]
                 elif m == own:
                     fixed = cost
             if kept == n_free:
@@ -72,7 +72,7 @@ class Joint:
             self.duals[own] = fixed
         for position in range(n_free):
             m = self.free[position]
-            self.duals[m] = self.pulled[m] + shift
+            self.duals[m] = self.unprojected[m] + shift
         return n_free
 
     @cython.cfunc
@@ -89,20 +89,20 @@ class Joint:
     @cython.nogil
     @cython.exceptval(check=False)
     def smooth(
-        self, i: Index, centres: cython.const[cython.double][:, :], stiffness: cython.double
+        self, i: Index, multipliers: cython.const[cython.double][:, :], al_penalty: cython.double
     ) -> Index:
         """Turn the scores in `residuals` into residuals, and find the smoothed loss's duals."""
         m: Index
         for m in range(self.k):
             self.residuals[m] = (m == self.classes[i]) - self.residuals[m]
-            self.pulled[m] = centres[i, m] + stiffness * self.residuals[m]
+            self.unprojected[m] = multipliers[i, m] + al_penalty * self.residuals[m]
         return self.project(self.k, self.classes[i], self.costs[i])
 
     def evaluate(
         self,
         scores: cython.const[cython.double][:, :],
-        centres: cython.const[cython.double][:, :],
-        stiffness: cython.double,
+        multipliers: cython.const[cython.double][:, :],
+        al_penalty: cython.double,
         duals: cython.double[:, :],
         curvature: cython.double[:, :],
         sums: cython.double[:, ::1],
@@ -116,21 +116,21 @@ class Joint:
             for i in range(start, stop):
                 if self.costs[i] == 0:
                     continue
-                row_stiffness: cython.double = stiffness * self.costs[i]
+                row_penalty: cython.double = al_penalty * self.costs[i]
                 for m in range(self.k):
                     self.residuals[m] = scores[i, m]
-                n_free: Index = self.smooth(i, centres, row_stiffness)
+                n_free: Index = self.smooth(i, multipliers, row_penalty)
                 gain: cython.double = 0
                 proximal: cython.double = 0
                 for m in range(self.k):
                     duals[i, m] = self.duals[m]
                     gain += self.duals[m] * self.residuals[m]
-                    shift: cython.double = self.duals[m] - centres[i, m]
-                    proximal += 0.5 * shift * (shift / row_stiffness)
+                    shift: cython.double = self.duals[m] - multipliers[i, m]
+                    proximal += 0.5 * shift * (shift / row_penalty)
                 for m in range(n_free if n_free > 1 else 0):
-                    curvature[i, self.free[m]] = row_stiffness
+                    curvature[i, self.free[m]] = row_penalty
                     sums[3, 0] += 1
-                    sums[4, 0] += row_stiffness
+                    sums[4, 0] += row_penalty
                 sums[0, 0] += gain - proximal
                 sums[1, 0] += self.hinge(i)
                 sums[2, 0] += proximal
@@ -138,8 +138,8 @@ class Joint:
     def along(
         self,
         scores: cython.const[cython.double][:, :],
-        centres: cython.const[cython.double][:, :],
-        stiffness: cython.double,
+        multipliers: cython.const[cython.double][:, :],
+        al_penalty: cython.double,
         changes: cython.const[cython.double][:, :],
         step: cython.double,
         sums: cython.double[:, ::1],
@@ -155,7 +155,7 @@ class Joint:
                     continue
                 for m in range(self.k):
                     self.residuals[m] = scores[i, m] + step * changes[i, m]
-                n_free: Index = self.smooth(i, centres, stiffness * self.costs[i])
+                n_free: Index = self.smooth(i, multipliers, al_penalty * self.costs[i])
                 descent: cython.double = 0
                 mean: cython.double = 0
                 spread: cython.double = 0
@@ -166,7 +166,7 @@ class Joint:
                 for m in range(n_free):
                     spread += (changes[i, self.free[m]] - mean) ** 2
                 sums[0, 0] += descent
-                sums[1, 0] += stiffness * self.costs[i] * spread
+                sums[1, 0] += al_penalty * self.costs[i] * spread
 
 
 @cython.final
@@ -188,10 +188,10 @@ class JointDual(Ascent):
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def watch(self, i: Index, size: Index, firmness: cython.double) -> cython.double:
-        """Of the `chosen` classes, go on watching those that might move. Returns the pull.
+    def watch(self, i: Index, size: Index, threshold: cython.double) -> cython.double:
+        """Of the `chosen` classes, go on watching those that might move. Returns the gradient.
 
-        The pull is the steepest ascent from moving mass between two classes; it is negative if
+        The gradient is the steepest ascent from moving mass between two classes; it is negative if
         fewer than two classes are left.
         """
         position: Index
@@ -208,8 +208,8 @@ class JointDual(Ascent):
             rising = falling
         n_watched: Index = 0
         for position in range(size):
-            self.watched[i, self.chosen[position]] = residuals[position] <= rising + firmness
-            n_watched += residuals[position] <= rising + firmness
+            self.watched[i, self.chosen[position]] = residuals[position] <= rising + threshold
+            n_watched += residuals[position] <= rising + threshold
         return rising - falling if n_watched > 1 else -1
 
     @cython.cfunc
@@ -232,7 +232,7 @@ class JointDual(Ascent):
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def step(self, i: Index, firmness: cython.double) -> Step:
+    def step(self, i: Index, threshold: cython.double) -> Step:
         c: Index
         m: Index
         size: Index = 0
@@ -253,18 +253,18 @@ class JointDual(Ascent):
             own = c if m == self.joint.classes[i] else own
             residuals[c] = (own == c) - (changes[m] if together else self.dot(i, m))
             least = min(least, residuals[c])
-        pull: cython.double = self.watch(i, size, firmness)
-        step: Step = Step(0, 0, pull, pull >= 0)
-        if pull <= 0:
+        gradient: cython.double = self.watch(i, size, threshold)
+        step: Step = Step(0, 0, gradient, gradient >= 0)
+        if gradient <= 0:
             return step
         square: cython.double = self.squares[i]
         # An empty row has a linear dual; any long step finds its maximum.
-        length: cython.double = 1 / square if square > TINY else cost / pull
+        length: cython.double = 1 / square if square > TINY else cost / gradient
         for c in range(size):
             old: cython.double = self.duals[i, self.chosen[c]]
             step.gap += ((cost if c == own else 0) - old) * (residuals[c] - least)
-            self.joint.pulled[c] = old + length * (residuals[c] - least)
-        together = self.joint.project(size, own, cost) > k // 5 and not self.shares
+            self.joint.unprojected[c] = old + length * (residuals[c] - least)
+        together = self.joint.project(size, own, cost) > k // 5 and not self.damping
         for m in range(self.stride):
             changes[m] = 0
         for c in range(size):
@@ -299,7 +299,7 @@ class JointDual(Ascent):
             total += self.duals[i, self.joint.classes[i]]
         return total
 
-    def audit(self, scores: cython.const[cython.double][:, :], firmness: cython.double):
+    def unshrink(self, scores: cython.const[cython.double][:, :], threshold: cython.double):
         """Choose the active rows and classes afresh; return the exact loss and duality gap."""
         i: Index
         m: Index
@@ -318,5 +318,5 @@ class JointDual(Ascent):
                     gain += self.duals[i, m] * joint.residuals[m]
                 loss += joint.hinge(i)
                 self.active[self.n_active] = cython.cast(int32_t, i)
-                self.n_active += self.watch(i, joint.k, firmness) >= 0
+                self.n_active += self.watch(i, joint.k, threshold) >= 0
         return loss, loss - gain

@@ -6,8 +6,8 @@ class Joint:
     def evaluate(
         self,
         scores: Array,
-        centres: Array | None,
-        stiffness: float,
+        multipliers: Array | None,
+        al_penalty: float,
         duals: Array,
         curvature: Array,
         sums: Array,
@@ -17,8 +17,8 @@ class Joint:
     def along(
         self,
         scores: Array,
-        centres: Array | None,
-        stiffness: float,
+        multipliers: Array | None,
+        al_penalty: float,
         changes: Array,
         step: float,
         sums: Array,
@@ -36,4 +36,4 @@ class JointDual(Ascent):
         chosen: Array,
         changes: Array,
     ) -> None: ...
-    def audit(self, scores: Array, firmness: float) -> tuple[float, float]: ...
+    def unshrink(self, scores: Array, threshold: float) -> tuple[float, float]: ...

@@ -68,7 +68,7 @@ class Dual(Ascent):
     @cython.inline
     @cython.nogil
     @cython.exceptval(check=False)
-    def pull(self, box: Box, dual: cython.double, residual: cython.double) -> cython.double:
+    def gradient(self, box: Box, dual: cython.double, residual: cython.double) -> cython.double:
         """The steepest feasible ascent; negative by how firmly a bound holds the dual in place."""
         slope: cython.double = residual - box.softness * dual
         up: cython.double = slope - (self.band if dual >= 0 else -self.band)
@@ -85,16 +85,16 @@ class Dual(Ascent):
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def step(self, i: Index, firmness: cython.double) -> Step:
+    def step(self, i: Index, threshold: cython.double) -> Step:
         example = self.example(i)
         box: Box = self.box(example)
         old: cython.double = example.dual
         residual: cython.double = example.aim - self.X.dot(i, self.W)
-        pull: cython.double = self.pull(box, old, residual)
-        if pull <= 0:
-            return Step(0, 0, pull, pull >= -firmness)
-        pulled: cython.double = example.square * old + residual
-        free: cython.double = pulled - min(max(pulled, -self.band), self.band)
+        gradient: cython.double = self.gradient(box, old, residual)
+        if gradient <= 0:
+            return Step(0, 0, gradient, gradient >= -threshold)
+        unprojected: cython.double = example.square * old + residual
+        free: cython.double = unprojected - min(max(unprojected, -self.band), self.band)
         new: cython.double = min(
             max(free / max(example.square + box.softness, TINY), box.low), box.high
         )
@@ -104,7 +104,7 @@ class Dual(Ascent):
         after: cython.double = (
             self.gain(box, new, residual) - 0.5 * example.square * (new - old) ** 2
         )
-        return Step(after - before, self.loss(example, residual) - before, pull, True)
+        return Step(after - before, self.loss(example, residual) - before, gradient, True)
 
     def total_gain(self):
         i: Index
@@ -116,7 +116,7 @@ class Dual(Ascent):
                     total += self.gain(self.box(example), example.dual, example.aim)
         return total
 
-    def audit(self, scores: cython.const[cython.double][:, :], firmness: cython.double):
+    def unshrink(self, scores: cython.const[cython.double][:, :], threshold: cython.double):
         """Choose the active rows afresh; return the exact loss and duality gap."""
         i: Index
         loss: cython.double = 0
@@ -133,5 +133,5 @@ class Dual(Ascent):
                 loss += term
                 gap += term - self.gain(box, example.dual, residual)
                 self.active[self.n_active] = cython.cast(int32_t, i)
-                self.n_active += self.pull(box, example.dual, residual) >= -firmness
+                self.n_active += self.gradient(box, example.dual, residual) >= -threshold
         return loss, gap

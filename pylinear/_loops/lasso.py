@@ -13,16 +13,18 @@ FLAT = cython.declare(cython.const[cython.double], 1e-12)  # the least curvature
 
 Feature = cython.struct(
     weight=cython.double,
-    gradient=cython.double,  # at the start
+    gradient=cython.double,  # at the start; `measure` takes the ridge's part out
     penalty=cython.double,
     offset=cython.double,
+    ridge=cython.double,
     diagonal=cython.double,
     overlap=cython.double,  # Σ D times the stored entries
     low=cython.double,  # the range that one step may reach
     high=cython.double,
-    last=cython.double,  # the weight before the last push, and after it
-    pushed=cython.double,
+    last=cython.double,  # the weight before the last extrapolation, and after it
+    extrapolated=cython.double,
 )
+N_FEATURE_FIELDS = 11
 # Side by side and narrow, since a sweep's time goes on fetching them.
 Sample = cython.struct(
     curvature=cython.float,  # D
@@ -128,7 +130,8 @@ class Columns:
                     square += weighted * column.doubles[p]
                 overlap, square = self.unit * overlap, self.unit * square
                 square += feature.offset * (2 * overlap + feature.offset * self.total_curvature)
-                feature.diagonal, feature.overlap = max(square, FLAT), overlap
+                feature.diagonal, feature.overlap = max(square + feature.ridge, FLAT), overlap
+                feature.gradient -= feature.ridge * feature.weight
                 radius: cython.double = reach / (largest + fabs(feature.offset))
                 feature.low, feature.high = feature.weight - radius, feature.weight + radius
 
@@ -152,6 +155,7 @@ class Columns:
                 gradient: cython.double = feature.gradient + self.unit * _overlap(column, samples)
                 gradient += self.common_change * feature.overlap + feature.offset * total
                 old: cython.double = feature.weight
+                gradient += feature.ridge * old
                 best: cython.double = _minimiser(old, gradient, feature.diagonal, feature.penalty)
                 feature.weight = min(max(best, feature.low), feature.high)
                 change: cython.double = feature.weight - old
@@ -172,26 +176,26 @@ class Columns:
         for j in range(self.table.shape[0]):
             feature = self.feature(j)
             move: cython.double = feature.weight - feature.last
-            total += feature.diagonal * move * (feature.weight - feature.pushed)
+            total += feature.diagonal * move * (feature.weight - feature.extrapolated)
         return total < 0
 
-    def push(self, share: cython.double, last_weighted: cython.float[::1]):
-        """Go on by this share of the move since the last push. Only pushes use `last_weighted`."""
+    def extrapolate(self, momentum: cython.double, last_weighted: cython.float[::1]):
+        """Go on by this part of the move since the last call, which left `last_weighted`."""
         j: Index
         with cython.nogil:
             for j in range(self.table.shape[0]):
                 feature = self.feature(j)
-                feature.pushed = feature.weight + share * (feature.weight - feature.last)
-                feature.last, feature.weight = feature.weight, feature.pushed
+                feature.extrapolated = feature.weight + momentum * (feature.weight - feature.last)
+                feature.last, feature.weight = feature.weight, feature.extrapolated
             for j in range(last_weighted.shape[0]):
                 weighted: cython.float = self.samples[j, 1]
-                self.samples[j, 1] += cython.cast(cython.float, share) * (
+                self.samples[j, 1] += cython.cast(cython.float, momentum) * (
                     weighted - last_weighted[j]
                 )
                 last_weighted[j] = weighted
         total, common = self.total_weighted, self.common_change
-        self.total_weighted += share * (total - self.last_total)
-        self.common_change += share * (common - self.last_common)
+        self.total_weighted += momentum * (total - self.last_total)
+        self.common_change += momentum * (common - self.last_common)
         self.last_total, self.last_common = total, common
 
 
@@ -218,8 +222,8 @@ def _overlap(column: Row, samples: cython.pointer[Sample]) -> cython.double:
 def _minimiser(
     weight: cython.double, gradient: cython.double, curvature: cython.double, penalty: cython.double
 ) -> cython.double:
-    pulled: cython.double = curvature * weight - gradient
-    return (pulled - min(max(pulled, -penalty), penalty)) / curvature
+    unprojected: cython.double = curvature * weight - gradient
+    return (unprojected - min(max(unprojected, -penalty), penalty)) / curvature
 
 
 @cython.cfunc

@@ -36,7 +36,7 @@ class LogisticDual(Ascent):
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def step(self, i: Index, firmness: cython.double) -> Step:
+    def step(self, i: Index, threshold: cython.double) -> Step:
         example = cython.cast(cython.pointer[Example], cython.address(self.table[i, 0]))
         margin: cython.double = example.aim * self.X.dot(i, self.W)
         old: cython.double = fabs(example.dual) / example.cost
@@ -49,7 +49,7 @@ class LogisticDual(Ascent):
         rise: cython.double = example.cost * (after - before)
         return Step(rise, example.cost * (_loss(margin) - before), 0, True)
 
-    def audit(self, scores: cython.const[cython.double][:, :], firmness: cython.double):
+    def unshrink(self, scores: cython.const[cython.double][:, :], threshold: cython.double):
         """Return the exact loss and duality gap. No bound ever holds a row, so all are active."""
         i: Index
         loss: cython.double = 0

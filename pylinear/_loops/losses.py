@@ -21,7 +21,7 @@ Target = cython.struct(
     member_cost=cython.double,
     other_cost=cython.double,
     band=cython.double,
-    stiffness=cython.double,
+    al_penalty=cython.double,
 )
 
 
@@ -33,9 +33,9 @@ class Terms:
     labels: cython.const[cython.double][::1]
     row_weights: cython.const[cython.double][::1]
     table: cython.const[cython.double][:, ::1]
-    centres: cython.const[cython.double][:, ::1]
+    multipliers: cython.const[cython.double][:, ::1]
     weighted: cython.bint
-    centred: cython.bint
+    augmented: cython.bint
     logistic: cython.bint
     regression: cython.bint
     margin: cython.double
@@ -50,10 +50,10 @@ class Terms:
     hinges: cython.double[256]
     proximal: cython.double[256]
 
-    def __init__(self, labels, row_weights, table, centres, logistic, regression, margin, cap):
+    def __init__(self, labels, row_weights, table, multipliers, logistic, regression, margin, cap):
         self.labels, self.row_weights = labels, row_weights
-        self.table, self.centres = table, centres
-        self.weighted, self.centred = row_weights is not None, centres is not None
+        self.table, self.multipliers = table, multipliers
+        self.weighted, self.augmented = row_weights is not None, multipliers is not None
         self.logistic, self.regression, self.margin, self.cap = logistic, regression, margin, cap
         i: Index
         for i in range(BLOCK):
@@ -87,7 +87,7 @@ class Terms:
                     sums[3, j] += n_curved
                     _add_products(self.curvature, self.ones, size, cython.address(sums[4, j]))
                     _add_products(self.values, self.ones, size, cython.address(sums[0, j]))
-                    if self.centred:
+                    if self.augmented:
                         _add_products(self.hinges, self.ones, size, cython.address(sums[1, j]))
                         _add_products(self.proximal, self.ones, size, cython.address(sums[2, j]))
 
@@ -140,22 +140,22 @@ def _fill(
     target: Target = cython.cast(cython.pointer[Target], cython.address(terms.table[j, 0]))[0]
     labels: cython.p_const_double = cython.address(terms.labels[first])
     weights: cython.p_const_double = terms.ones
-    centres: cython.p_const_double = terms.zeros
+    multipliers: cython.p_const_double = terms.zeros
     if terms.weighted:
         weights = cython.address(terms.row_weights[first])
-    if terms.centred:
-        centres = cython.address(terms.centres[j, first])
+    if terms.augmented:
+        multipliers = cython.address(terms.multipliers[j, first])
     if terms.logistic:
         _logistic(terms, target, size, labels, weights, scores, with_values)
     # Constant flags let the compiler build one branch-free loop for each case.
-    elif with_values and terms.centred and terms.regression:
-        _box(terms, target, size, labels, weights, centres, scores, True, True)
-    elif with_values and terms.centred:
-        _box(terms, target, size, labels, weights, centres, scores, False, True)
+    elif with_values and terms.augmented and terms.regression:
+        _box(terms, target, size, labels, weights, multipliers, scores, True, True)
+    elif with_values and terms.augmented:
+        _box(terms, target, size, labels, weights, multipliers, scores, False, True)
     elif terms.regression:
-        _box(terms, target, size, labels, weights, centres, scores, True, False)
+        _box(terms, target, size, labels, weights, multipliers, scores, True, False)
     else:
-        _box(terms, target, size, labels, weights, centres, scores, False, False)
+        _box(terms, target, size, labels, weights, multipliers, scores, False, False)
 
 
 @cython.cfunc
@@ -199,7 +199,7 @@ def _box(
     size: Index,
     labels: cython.p_const_double,
     weights: cython.p_const_double,
-    centres: cython.p_const_double,
+    multipliers: cython.p_const_double,
     scores: cython.p_const_double,
     regression: cython.bint,
     smoothed: cython.bint,
@@ -215,20 +215,22 @@ def _box(
         low: cython.double = -high if regression else (0.0 if member else -cost * cap)
         aim: cython.double = labels[i] if regression else (margin if member else -margin)
         residual: cython.double = aim - scores[i]
-        stiffness: cython.double = cost * target.stiffness
-        band: cython.double = stiffness * target.band if regression else 0.0
-        pulled: cython.double = centres[i] + stiffness * residual
-        free: cython.double = pulled - min(max(pulled, -band), band) if regression else pulled
+        al_penalty: cython.double = cost * target.al_penalty
+        band: cython.double = al_penalty * target.band if regression else 0.0
+        unprojected: cython.double = multipliers[i] + al_penalty * residual
+        free: cython.double = (
+            unprojected - min(max(unprojected, -band), band) if regression else unprojected
+        )
         dual: cython.double = min(max(free, low), high)
-        curved: cython.double = stiffness if free > low else 0.0
+        curved: cython.double = al_penalty if free > low else 0.0
         curved = curved if free < high else 0.0
         terms.duals[i] = dual
-        terms.curvature[i] = 0.0 if regression and fabs(pulled) < band else curved
+        terms.curvature[i] = 0.0 if regression and fabs(unprojected) < band else curved
         if not smoothed:
             terms.values[i] = 0.5 * (dual * residual - target.band * fabs(dual))
         else:
-            shift: cython.double = dual - centres[i]
-            proximal: cython.double = 0.5 * shift * (shift / max(stiffness, TINY))
+            shift: cython.double = dual - multipliers[i]
+            proximal: cython.double = 0.5 * shift * (shift / max(al_penalty, TINY))
             terms.proximal[i] = proximal
             terms.values[i] = dual * residual - target.band * fabs(dual) - proximal
             terms.hinges[i] = max(

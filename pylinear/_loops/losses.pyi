@@ -6,7 +6,7 @@ class Terms:
         labels: Array,
         row_weights: Array | None,
         table: Array,
-        centres: Array | None,
+        multipliers: Array | None,
         logistic: bool,
         regression: bool,
         margin: float,

@@ -1,14 +1,14 @@
-"""Weighted Gram matrices by BLAS, from blocks of expanded rows, and what each way of it costs."""
+"""Weighted Gram matrices by BLAS, from blocks of expanded rows."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from pylinear import parallel
+from pylinear import costs, parallel
 from pylinear.arrays import Array, DType
 
-BLAS_CALL_TIME = 60_000  # nanoseconds of Python around one block
+BLAS_CALL_TIME = 2 * costs.CALL  # to expand a block, and to multiply it
 FEW_ROWS = 200  # for which mirroring a symmetric product costs more than its symmetry saves
 BLOCK_CELLS = 800_000  # of a block of expanded rows
 SHARING_TIME = 5e6  # nanoseconds; less work is not worth searching for rows that targets share
@@ -24,16 +24,6 @@ class _Block(NamedTuple):
     shares: dict[int, float]
 
 
-def outer_product_time(row_length: float, n_features: int) -> float:
-    """Measured nanoseconds for a row's share by the loop, which slows as it outgrows the caches."""
-    return row_length * (8 + row_length) * min(0.6 + (n_features / 1000) ** 2, 6)
-
-
-def blas_gram_time(n_features: int) -> float:
-    """Measured nanoseconds for one row's share of a float32 Gram matrix, by BLAS."""
-    return 30 + n_features * (1 + n_features / 80)
-
-
 def add_by_blas(expand: Expand, R: Array, grams: Sequence[Array]) -> None:
     """grams[j] += Xᵀ diag(R[:, j]) X, where `expand(rows, dtype, scale)` gives scale ∘ X[rows]."""
     n_features, dtype = len(grams[0]), grams[0].dtype
@@ -46,7 +36,7 @@ def add_by_blas(expand: Expand, R: Array, grams: Sequence[Array]) -> None:
         X = expand(rows, dtype, np.sqrt(weights))
         return np.dot(X.T, X), shares  # `@` would hold the GIL for a small result
 
-    time = int(np.count_nonzero(R)) * blas_gram_time(n_features)
+    time = int(np.count_nonzero(R)) * costs.row_blas_gram(n_features)
     for_each = parallel.stream if time > 10 * BLAS_CALL_TIME * len(grams) else map
     for product, shares in for_each(multiply, _blocks(R, n_features, time > SHARING_TIME)):
         for target, share in shares.items():
@@ -86,7 +76,7 @@ def _shared_rows(R: Array, n_features: int) -> Iterator[Array]:
     order = keys.argsort()
     starts = np.flatnonzero(np.diff(keys[order], prepend=np.nan, append=np.nan))
     firsts, sizes = rows[order[starts[:-1]]], np.diff(starts)
-    saving = sizes * (n_users[firsts] - 1) * blas_gram_time(n_features)
+    saving = sizes * (n_users[firsts] - 1) * costs.row_blas_gram(n_features)
     cost = BLAS_CALL_TIME + n_features**2 * (1 + 0.4 * n_users[firsts])
     for group in np.flatnonzero(saving > cost):
         members = np.sort(rows[order[starts[group] : starts[group + 1]]])

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from pylinear import parallel
+from pylinear import costs, parallel
 from pylinear._loops import products
 from pylinear._loops.rows import Rows
 from pylinear.arrays import Array, DType
@@ -120,8 +120,8 @@ class Stored(Matrix):
     def add_grams(self, R: Array, out: Sequence[Array]) -> None:
         n_features, n_targets = self.shape[1], R.shape[1]
         row_length = self.n_entries / max(self.shape[0], 1)
-        row_saving = grams.outer_product_time(row_length, n_features)
-        row_saving -= grams.blas_gram_time(n_features)
+        row_saving = costs.row_outer_product(costs.Shape(*self.shape, self.n_entries))
+        row_saving -= costs.row_blas_gram(n_features)
         overhead = grams.BLAS_CALL_TIME - n_features**2  # the loop's sums are float64, and wider
         if len(R) * targets_per_row(R) * row_saving > overhead * n_targets:
             grams.add_by_blas(self.dense_rows, R, out)

@@ -1,1 +1,1 @@
-"""What is minimised: losses, penalties and their sums over shards of rows."""
+"""What is minimised: losses, penalties, their sums over shards of rows, and bounds from below."""

@@ -5,11 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from pylinear.arrays import Array
+from pylinear.costs import Shape
 from pylinear.matrix import ENTRY_BYTES, Matrix, Stored
 from pylinear.places import Local, Spread
 
 EMPTY_FOLD = "every training row of a fold has weight 0; use fewer folds"
-COPIED_BYTES = 1 << 26  # of rows, that all folds together may hold besides the original
+COPIED_BYTES = 1 << 25  # of rows, that all folds together may hold besides the original
+# Solvers plan with no less and, unless the rows are larger, no more than this. So small jobs, and
+# all jobs with memory to spare, make the same choices however much happens to be free.
+WORKING_BYTES = (1 << 25, 1 << 30)
 
 
 class Examples(NamedTuple):
@@ -32,6 +36,13 @@ class Examples(NamedTuple):
     def row_weights(self) -> Array:
         return np.ones(len(self.y)) if self.weights is None else self.weights
 
+    def total_weight(self) -> float:
+        return float(self.row_weights.sum())
+
+    def take(self, rows: Array | slice) -> Examples:
+        """The labels and weights of these rows, as a data set of their own."""
+        return Examples(self.y[rows], None if self.weights is None else self.weights[rows])
+
     def row_range(self, start: int, stop: int) -> Examples:
         weights, ranks = (None if a is None else a[start:stop] for a in (self.weights, self.ranks))
         return Examples(self.y[start:stop], weights, self.start + start, ranks)
@@ -46,8 +57,14 @@ class Shards(NamedTuple):
     spare_bytes: float  # what a solver may use besides
 
     @property
-    def row_length(self) -> float:
-        return self.n_entries / self.n_rows
+    def shape(self) -> Shape:
+        return Shape(self.n_rows, self.n_columns, self.n_entries)
+
+    @property
+    def working_bytes(self) -> float:
+        """The memory that a solver plans with."""
+        least, most = WORKING_BYTES
+        return min(max(self.spare_bytes, least), max(most, ENTRY_BYTES * self.n_entries))
 
     def thinned(self, factor: int) -> Shards:
         """About one row in `factor`, each counted that many times."""
@@ -62,12 +79,12 @@ class Shards(NamedTuple):
         if X is None or examples is None or examples.weights is None:
             return self
         rows = np.flatnonzero(examples.weights)
-        room = min(COPIED_BYTES, self.spare_bytes / 4) * (1 - len(rows) / self.n_rows)
+        room = COPIED_BYTES * (1 - len(rows) / self.n_rows)
         if not len(rows) or ENTRY_BYTES * self.n_entries + 24 * self.n_rows > room:
             return self
         return self._replace(
             X=Local.of(X.take(rows)),
-            examples=Local.of(Examples(examples.y[rows], examples.weights[rows])),
+            examples=Local.of(examples.take(rows)),
             n_rows=len(rows),
             n_entries=self.n_entries * len(rows) // self.n_rows,
         )

@@ -1,1 +1,1 @@
-"""Methods of minimisation. `solver.Solver` runs the one that `choice` picks."""
+"""Methods of minimisation. `plan` chooses among them, and `solve` runs the plan."""

@@ -1,4 +1,4 @@
-"""Cholesky factors of Hessians, packed, and what they cost."""
+"""Cholesky factors of Hessians, packed. They are in float32 or float64, as the Hessians are."""
 
 import numpy as np
 
@@ -6,14 +6,8 @@ from pylinear import parallel
 from pylinear._loops import triangular
 from pylinear.arrays import Array
 
-MAX_FACTOR_SIZE = 4200  # beyond, a Hessian and its factor take over 100 MB for each target
 MAX_ATTEMPTS = 12
 BLOCK_ROWS = 64
-
-
-def factor_time(size: int) -> float:
-    """Measured nanoseconds for one factorisation."""
-    return 300 + size * size * (2 + size / 200)
 
 
 def factorise(matrices: Array, ridges: Array | float) -> tuple[Array, bool]:

@@ -1,19 +1,15 @@
 """How far to go along a direction, for each target of a batch."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from pylinear.arrays import Array
+from pylinear.objectives.penalties import Derivatives
 
 MAX_TRIALS = 40
 
-# steps -> the slope and curvature of a convex function at each; a step of NaN is not asked for
-Derivatives = Callable[[Array], tuple[Array, Array]]
-
 
 def best_steps(derivatives: Derivatives, start_slope: Array, reduction: float) -> Array:
-    """Steps that leave at most this share of the slope, by Newton's method within a bracket."""
+    """Steps that leave at most this fraction of the slope, by Newton's method within a bracket."""
     steps, searching = np.ones(len(start_slope)), start_slope < 0
     low, high = np.zeros(len(steps)), np.full(len(steps), np.inf)
     for _ in range(MAX_TRIALS):

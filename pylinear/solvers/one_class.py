@@ -1,113 +1,95 @@
-"""The one-class SVM: ½‖w‖² − ν·l·ρ + Σ max(0, ρ − w·xᵢ).
+"""The one-class SVM: ½‖w‖² − ν·l·ρ + Σ max(0, ρ − w·xᵢ), where −ρ is a free intercept.
 
 Its dual asks for the w = Σ αᵢxᵢ of least norm with 0 ≤ αᵢ ≤ 1 and Σαᵢ = ν·l. Rows that lie to one
 side of the origin have almost every αᵢ at a bound, and a few Frank-Wolfe steps then close the gap.
-Otherwise Newton's method goes on from there, with −ρ as a free bias.
 """
 
 import numpy as np
 
-from pylinear import parallel
 from pylinear.arrays import Array
 from pylinear.errors import PylinearError, warn
 from pylinear.matrix import Matrix
-from pylinear.objectives.losses import Losses
-from pylinear.objectives.objective import OVERFLOW, Objective, Penalty
-from pylinear.objectives.shards import EMPTY_FOLD, Examples, Shards
-from pylinear.places import Local
-from pylinear.solvers import newton
-from pylinear.solvers.stopping import Goal, Solution
+from pylinear.objectives import certificate
+from pylinear.objectives.objective import OVERFLOW, Objective, column_dots
+from pylinear.objectives.shards import EMPTY_FOLD, Examples
+from pylinear.solvers.stopping import Run, Solution
 
 FRANK_WOLFE_STEPS = 20
 
 
-def minimize(shards: Shards, losses: Losses, nu: float, tolerance: float) -> Solution:
-    """The last column of the shards is constant 1, and its weight comes back as −ρ."""
+def posed(objective: Objective, nu: float, tolerance: float) -> tuple[Objective, Array, float]:
+    """The objective with its term in ρ, weights to start from, and a gap that is negligible."""
+    shards, _, penalty = objective
     total, row_sum, squares = shards.X.sum(_totals, shards.examples)
-    if not np.isfinite(nu * total * squares):
+    if not np.isfinite(nu * total * squares.sum()):
         raise PylinearError(OVERFLOW)
     if not total:
         raise PylinearError(EMPTY_FOLD)
-    mass, mean_square = nu * total, squares / total
-    # Around the origin the optimum is 0, so no gap is small relative to it.
-    goal = Goal(tolerance, np.zeros(1), negligible=1e-3 * tolerance * nu * mean_square)
-    X, examples = shards.X.whole, shards.examples.whole
-    if X is None or examples is None:
-        w = nu * row_sum
-        w[-1] = -np.vdot(w[:-1], w[:-1]) / mass
-        solution = newton.minimize(_objective(shards, losses, w, mass, mean_square).at(w), goal)
-    else:
-        solution, alpha = _frank_wolfe(X, examples.row_weights, nu, goal)
-        if not solution.converged.all():
-            objective = _objective(shards, losses, solution.weights, mass, mean_square)
-            point = objective.at(solution.weights, Local.of(alpha[:, None]))
-            solution = _with_best_rho(newton.minimize(point, goal), X, examples.row_weights, mass)
-    if abs(solution.value[0]) <= goal.negligible:
+    start = nu * row_sum
+    start[-1] = -np.vdot(start[:-1], start[:-1]) / (nu * total)
+    # Around the origin the optimum is 0, and no gap is small relative to that. The smallest column
+    # then sets the scale, since larger ones may cancel and leave an optimum of its size.
+    least_square = squares.min(where=squares > 0, initial=squares.max(initial=0)) / total
+    penalty = penalty._replace(free_intercept=True, intercept_slope=nu * total)
+    return objective._replace(penalty=penalty), start, tolerance**2 * nu * least_square
+
+
+def frank_wolfe(objective: Objective, run: Run) -> tuple[Array, Array]:
+    """Steps towards the best vertex of the dual's polytope. Returns the last weights and duals."""
+    shards, _, penalty = objective
+    X, examples, mass = shards.X.whole, shards.examples.whole, penalty.intercept_slope
+    assert X is not None and examples is not None
+
+    def image(duals: Array) -> Array:
+        w = X.transposed_dot(duals[:, None])
+        w[-1] = 0
+        return w
+
+    duals = mass / examples.total_weight() * examples.row_weights
+    w, run.max_steps = image(duals), FRANK_WOLFE_STEPS
+    while True:
+        value, weights, vertex = _with_best_rho(X, examples, w, mass)
+        bound = certificate.dual_objective(penalty, np.zeros(1), w)
+        if not len(run.review(weights, value, value - bound, bound.take)):
+            return weights, duals[:, None]
+        direction, gap = image(vertex) - w, (value - bound)[0]
+        length = gap / max(column_dots(direction, direction)[0], gap)
+        duals += length * (vertex - duals)
+        w += length * direction
+
+
+def finish(objective: Objective, solution: Solution, negligible: float) -> None:
+    """Give the solution the best ρ for its w, if the rows are at hand."""
+    X, examples = objective.shards.X.whole, objective.shards.examples.whole
+    if X is not None and examples is not None:
+        mass = objective.penalty.intercept_slope
+        value, solution.weights[:], _ = _with_best_rho(X, examples, solution.weights, mass)
+        solution.gap[:] = np.maximum(solution.gap + value - solution.value, 0)
+        solution.value[:] = value
+    if solution.converged[0] and abs(solution.value[0]) <= negligible:
         warn(
             "the rows surround the origin, so the one-class model is w = 0 and its predictions "
             "mean nothing; use a mapping such as --orf, or features that are not centred"
         )
-    return solution
 
 
-def _objective(
-    shards: Shards, losses: Losses, w: Array, mass: float, mean_square: float
-) -> Objective:
-    """The hinge is first smoothed over a tenth of the size that scores can have at w."""
-    score_size = np.sqrt(mean_square) * np.linalg.norm(w[:-1]) or 1.0
-    smoothed = losses.with_stiffness(np.array([10 / score_size]))
-    return Objective(shards, smoothed, Penalty(len(w), len(w) - 1, mass))
+def _totals(X: Matrix, examples: Examples) -> tuple[float, Array, Array]:
+    weights = examples.row_weights[:, None]
+    return weights.sum(), X.transposed_dot(weights), X.column_squares(weights)[:-1]
 
 
-def _with_best_rho(solution: Solution, X: Matrix, weights: Array, mass: float) -> Solution:
-    w = solution.weights.copy()
-    w[-1] = 0
-    scores = X.dot(w)[:, 0]
-    vertex, rho = _lowest(scores, weights, mass)
-    value = np.array([0.5 * np.vdot(w, w) - vertex @ scores])
-    w[-1] = -rho
-    return solution._replace(
-        weights=w, value=value, gap=np.maximum(solution.gap + value - solution.value, 0)
-    )
-
-
-def _totals(X: Matrix, examples: Examples) -> tuple[float, Array, float]:
-    weights = examples.row_weights
-    squares = weights @ np.maximum(X.row_squares() - 1, 0)
-    return weights.sum(), X.transposed_dot(weights[:, None]), squares
-
-
-def _frank_wolfe(X: Matrix, weights: Array, nu: float, goal: Goal) -> tuple[Solution, Array]:
-    def combine(alpha: Array) -> Array:
-        w = X.transposed_dot(alpha[:, None])
-        w[-1] = 0
-        return w
-
-    alpha, mass = nu * weights, nu * weights.sum()
-    w = combine(alpha)
-    for step in range(FRANK_WOLFE_STEPS + 1):
-        parallel.checkpoint()
-        scores = X.dot(w)[:, 0]
-        vertex, rho = _lowest(scores, weights, mass)
-        gap = np.array([max(scores @ (alpha - vertex), 0)])
-        value = gap - 0.5 * (w.T @ w).item()
-        converged = gap <= goal.allowed_gap(value)
-        if converged or step == FRANK_WOLFE_STEPS:
-            break
-        direction = combine(vertex) - w
-        length = gap[0] / max((direction.T @ direction).item(), gap[0])
-        alpha += length * (vertex - alpha)
-        w += length * direction
-    w[-1] = -rho
-    return Solution(w, value, gap, np.array([step]), converged), alpha
-
-
-def _lowest(scores: Array, weights: Array, mass: float) -> tuple[Array, float]:
-    """The α that puts `mass` on the lowest scores, and the best ρ, midway if there are many."""
-    order = np.flatnonzero(weights)
+def _with_best_rho(
+    X: Matrix, examples: Examples, w: Array, mass: float
+) -> tuple[Array, Array, Array]:
+    """The objective and the weights with the best ρ, and the duals that put `mass` below ρ."""
+    weights, row_weights = np.vstack([w[:-1], [0]]), examples.row_weights
+    scores = X.dot(weights)[:, 0]
+    order = np.flatnonzero(row_weights)
     order = order[scores[order].argsort()]
-    filled = weights[order].cumsum()
-    alpha = np.zeros(len(scores))
-    alpha[order] = np.clip(mass - (filled - weights[order]), 0, weights[order])
+    filled, vertex = row_weights[order].cumsum(), np.zeros(len(scores))
+    vertex[order] = np.clip(mass - (filled - row_weights[order]), 0, row_weights[order])
+    value = column_dots(weights, weights) / 2 - vertex @ scores
+    # If a range of values is best, ρ is its middle.
     around = np.searchsorted(filled[:-1], [mass * (1 - 1e-12), mass * (1 + 1e-12)])
-    return alpha, float(scores[order[around]].mean())
+    weights[-1] = -scores[order[around]].mean()
+    return value, weights, vertex

@@ -1,54 +1,131 @@
-"""When a solver may stop, and what it then returns."""
+"""The best point and the best bound so far, and when a method stops."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from pylinear import parallel, progress
 from pylinear.arrays import Array
 
 # Sums over millions of rows are not known better than this, relative to their size.
 ROUNDING = 1e-13
+MAX_STEPS = 2000
+# A method has stalled after so many steps in which neither its value nor its gap reached a new low.
+PATIENCE = 25
+
+type Certifier = Callable[[Array], Array]  # columns of an iterate -> lower bounds on their optima
 
 
-class Goal(NamedTuple):
-    """A bound on the duality gap, relative to the objective and to its fall from w = 0.
+class StoppingCriterion(NamedTuple):
+    """A limit on the duality gap, relative to the objective and to its fall from w = 0.
 
     The second matters when C is tiny: w = 0 is then nearly optimal by value, and predicts nothing.
     """
 
     tolerance: float
-    value_at_zero: Array  # (targets,)
-    negligible: float = 0.0  # a gap that is always small enough
+    negligible: float = 0.0  # a gap that is always small enough, for an optimum that may be 0
 
-    def allowed_gap(self, value: Array) -> Array:
-        scale = np.minimum(np.abs(value), self.value_at_zero - value)
+    def allowed_gap(self, value: Array, value_at_zero: Array) -> Array:
+        scale = np.minimum(np.abs(value), value_at_zero - value)
         floor = np.maximum(ROUNDING * np.abs(value), self.negligible)
         return np.asarray(np.maximum(self.tolerance * scale, floor))
 
-    def fraction_reached(self, value: Array, gap: Array) -> float:
-        """For a progress bar: how far the gaps have fallen, on a logarithmic scale."""
-        excess = np.log(np.maximum(gap / np.maximum(self.allowed_gap(value), 1e-300), 1))
-        return float(np.mean(1 / (1 + excess / 4)))
 
-    def take(self, targets: Array) -> Goal:
-        return self._replace(value_at_zero=self.value_at_zero[targets])
+class Incumbent:
+    """For each target of a batch, the best weights seen and the best bound on the optimum."""
+
+    def __init__(self, n_weights: int, value_at_zero: Array, criterion: StoppingCriterion) -> None:
+        self.value_at_zero, self.criterion = value_at_zero, criterion
+        self.weights = np.zeros((n_weights, len(value_at_zero)), order="F")
+        self.value, self.bound = value_at_zero.copy(), np.full(len(value_at_zero), -np.inf)
+        self.estimate = self.bound.copy()  # of the optimum, where rounding hides a true bound
+        self.iterations = np.zeros(len(value_at_zero), int)
+
+    def is_within_tolerance(self, bound: Array) -> Array:
+        allowed = self.criterion.allowed_gap(self.value, self.value_at_zero)
+        return np.asarray(self.value - bound <= allowed)
+
+    def unproved(self) -> Array:
+        return np.flatnonzero(~self.is_within_tolerance(self.bound))
+
+
+class Run:
+    """One method's turn on some targets. They leave `targets` as they are solved or given up."""
+
+    def __init__(self, best: Incumbent, targets: Array, time_allowed: float = np.inf) -> None:
+        """The time is the cost model's, for each target. A method reports what it spends."""
+        self.best, self.targets = best, targets
+        self.time_left = time_allowed * len(targets)
+        self.n_steps, self.max_steps = 0, MAX_STEPS
+        self._least_gap = np.full(len(best.value), np.inf)
+        self._last_gain = np.zeros(len(best.value), int)  # the step that last brought a new low
+
+    def spend(self, time: float) -> None:
+        self.time_left -= time
+
+    def allowed_gap(self, value: Array) -> Array:
+        return self.best.criterion.allowed_gap(value, self.best.value_at_zero[self.targets])
+
+    def review(self, weights: Array, value: Array, likely_gap: Array, certify: Certifier) -> Array:
+        """Record an iterate, and return which of its columns go on.
+
+        `certify` may take a pass over the rows, so it is called only for columns whose
+        `likely_gap`, the method's own guess, says that they are done.
+        """
+        parallel.checkpoint()
+        best, targets, allowed = self.best, self.targets, self.allowed_gap(value)
+        rounding = ROUNDING * np.abs(best.value[targets])
+        has_gained = value < best.value[targets] - rounding
+        has_gained |= likely_gap < 0.9 * self._least_gap[targets]
+        self._least_gap[targets[has_gained]] = likely_gap[has_gained]
+        self._last_gain[targets[has_gained]] = self.n_steps
+        # Of two values that only rounding tells apart, the later has the more accurate weights.
+        to_beat = np.minimum(best.value[targets] + rounding / 10, best.value_at_zero[targets])
+        for column in np.flatnonzero(value <= to_beat):
+            best.weights[:, targets[column]] = weights[:, column]
+            best.value[targets[column]] = value[column]
+
+        is_over = self.n_steps - self._last_gain[targets] >= PATIENCE
+        is_over |= self.time_left <= 0 or self.n_steps >= self.max_steps
+        if len(near := np.flatnonzero((likely_gap <= allowed) | is_over)):
+            best.bound[targets[near]] = np.fmax(best.bound[targets[near]], certify(near))
+        is_over |= best.is_within_tolerance(np.maximum(best.bound, best.estimate))[targets]
+        self._report(likely_gap, allowed)
+        going = np.flatnonzero(~is_over)
+        self.targets, self.n_steps = targets[going], self.n_steps + 1
+        best.iterations[self.targets] += 1
+        return going
+
+    def _report(self, gap: Array, allowed: Array) -> None:
+        """Progress is how far the gaps have fallen, on a logarithmic scale."""
+        excess = np.log(np.clip(gap / np.maximum(allowed, 1e-300), 1, 1e300))
+        progress.reach(1 - float(np.sum(excess / (4 + excess))) / len(self._least_gap))
 
 
 class Solution(NamedTuple):
-    """Every field but `weights` has shape (targets,)."""
+    """Every array but `weights` has shape (targets,)."""
 
     weights: Array  # (n_weights, targets)
     value: Array
     gap: Array  # the value exceeds the optimum by no more than this
     iterations: Array
     converged: Array
+    is_estimated: Array  # rounding hides the gap, so it is an estimate and not a proof
 
     @classmethod
     def blank(cls, n_weights: int, n_targets: int) -> Solution:
-        value, gap = np.zeros((2, n_targets))
-        counts, flags = np.zeros(n_targets, int), np.zeros(n_targets, bool)
-        return cls(np.zeros((n_weights, n_targets)), value, gap, counts, flags)
+        (value, gap), flags = np.zeros((2, n_targets)), np.zeros((2, n_targets), bool)
+        return cls(np.zeros((n_weights, n_targets)), value, gap, np.zeros(n_targets, int), *flags)
 
-    def put(self, targets: Array, part: Solution) -> None:
-        for whole, piece in zip(self, part, strict=True):
-            whole[..., targets] = piece
+    def put(self, targets: Array, best: Incumbent) -> None:
+        """Take the outcome of a batch, once every method has had its turn."""
+        is_proved = best.is_within_tolerance(best.bound)
+        is_estimated = ~is_proved & best.is_within_tolerance(best.estimate)
+        gap = np.maximum(best.value - np.where(is_estimated, best.estimate, best.bound), 0)
+        self.weights[:, targets], self.value[targets] = best.weights, best.value
+        self.gap[targets], self.iterations[targets] = gap, best.iterations
+        # The loss is summed from terms as large as at w = 0, so it is known no better than those.
+        is_rounding = gap <= ROUNDING * best.value_at_zero
+        self.converged[targets] = is_proved | is_estimated | is_rounding
+        self.is_estimated[targets] = is_estimated

@@ -8,19 +8,19 @@ from pylinear.arrays import Array
 from pylinear.errors import PylinearError, warn
 from pylinear.matrix import Matrix
 from pylinear.model import Model
-from pylinear.objectives.losses import Losses, Separable
+from pylinear.objectives.losses import Losses, separable
 from pylinear.objectives.objective import stacked, unstacked
 from pylinear.objectives.shards import Shards
 from pylinear.problems import Loss, Task
 from pylinear.rule import Rule
 from pylinear.settings import Settings
-from pylinear.solvers.solver import Solver
+from pylinear.solvers.solve import Solver
 from pylinear.solvers.stopping import Solution
 from pylinear.workflow.budget import SOLVER_SHARE, require_room_for_weights
-from pylinear.workflow.classes import find_classes
+from pylinear.workflow.classes import Classes, find_classes
 from pylinear.workflow.dataset import Dataset
 from pylinear.workflow.preparation import Features, prepare
-lazy from pylinear.objectives.crammer_singer import CrammerSinger
+lazy from pylinear.objectives.multiclass import CrammerSinger
 
 RECORDED_SETTINGS = (
     "C", "p", "nu", "eps", "free_bias", "class_weights", "balanced", "scale", "fixed_norm", "seed",
@@ -30,10 +30,16 @@ RECORDED_SETTINGS = (
 class Trainer:
     """Rows made ready for one solver, to be solved at any C, p and ν."""
 
-    def __init__(self, data: Dataset, settings: Settings, features: Features | None = None) -> None:
+    def __init__(
+        self,
+        data: Dataset,
+        settings: Settings,
+        features: Features | None = None,
+        classes: Classes | None = None,
+    ) -> None:
         self.data, self.settings = data, settings
         problem = settings.problem
-        self.classes = find_classes(data, settings)
+        self.classes = classes or find_classes(data, settings)
         self.rule = Rule(problem, self.classes.labels)
         self.n_targets = problem.n_targets(len(self.classes.labels))
         self.features = features = features or prepare(data, settings)
@@ -79,6 +85,8 @@ class Trainer:
             "duality_gap": float(solution.gap.sum()),
             "iterations": int(solution.iterations.max()),
             "converged": bool(solution.converged.all()),
+            "gap_is_estimated": bool(solution.is_estimated.any()),
+            "plan": self.solver.plan.described(),
         }
         if data.from_arrays:
             record["from_arrays"] = True
@@ -135,7 +143,7 @@ class Trainer:
             targets = [(labels[0], C * weights[0], C * weights[1], 0)]
         else:  # as in LIBLINEAR, the rest have plain C whatever their own weights
             targets = [(c, C * weight, C, 0) for c, weight in zip(labels, weights, strict=True)]
-        return Separable(problem, np.array(targets, np.float64))
+        return separable(problem, np.array(targets, np.float64))
 
 
 def _with_bias(X: Matrix, bias: float) -> Matrix:

@@ -4,8 +4,8 @@ Where rows are correlated, sweep after sweep moves the duals the same way, and g
 the last move saves several times the sweeps. A row goes only as far as its duals keep their signs
 and stay within its cost, so they remain feasible and the rows left out of sweeps stay put.
 
-A push can lower the dual objective, or swing in step with a tether. Whenever the sweeps after it
-have not made up for that, later pushes are shorter, so at worst this ends as plain ascent.
+Extrapolation can lower the dual objective, or resonate with a proximal term. Whenever the sweeps
+after it have not made up for that, the momentum shrinks, so at worst this ends as plain ascent.
 """
 
 from collections.abc import Callable
@@ -14,9 +14,9 @@ import numpy as np
 
 from pylinear.arrays import Array
 
-SHARE, DAMPING = 0.9, 0.9  # of the last move, and its fall at each setback
-PATIENCE = 16  # pushes that are passed over first, since an easy problem ends before it gains
-SWEPT_PER_VALUE = 6  # entries that are swept between pushes, for each dual and weight
+MOMENTUM, SETBACK_FACTOR = 0.9, 0.9  # of the last move; and its fall at each setback
+PATIENCE = 16  # extrapolations that are skipped first, since an easy problem ends before it gains
+SWEPT_PER_VALUE = 6  # entries that are swept between extrapolations, for each dual and weight
 ROW_OVERHEAD = 30  # entries' worth of time that any row takes in a sweep
 
 
@@ -39,37 +39,37 @@ class Momentum:
         self._dual_value, self._image, self._value = dual_value, image, -np.inf
         row_time = ROW_OVERHEAD + row_length
         self._period = SWEPT_PER_VALUE * (duals.size + W.size) / row_time
-        self._swept, self._n_pushes, self._share = 0, -PATIENCE, SHARE
+        self._swept, self._count, self._momentum = 0, -PATIENCE, MOMENTUM
         self._last: tuple[Array, Array] | None = None
 
     def note_sweep(self, n_rows: int) -> None:
         self._swept += n_rows
         if self._swept < self._period:
             return
-        self._swept, self._n_pushes = 0, self._n_pushes + 1
-        if self._n_pushes < 0:
+        self._swept, self._count = 0, self._count + 1
+        if self._count < 0:
             return
         before, self._value = self._value, self._dual_value()
         last, self._last = self._last, (self.W.copy(), self.duals.copy())
         if self._value < before:
-            self._share *= DAMPING
+            self._momentum *= SETBACK_FACTOR
         elif last:
-            self._push(*last, min(self._n_pushes / (self._n_pushes + 3), self._share))
+            self._extrapolate(*last, min(self._count / (self._count + 3), self._momentum))
 
     def ignore(self, columns: Array, changes: Array) -> None:
         """These rows of W have changed, but not through the duals."""
         if self._last:
             self._last[0][columns] += changes
 
-    def _push(self, last_W: Array, last_duals: Array, share: float) -> None:
+    def _extrapolate(self, last_W: Array, last_duals: Array, momentum: float) -> None:
         rows = np.flatnonzero((self.duals != last_duals).any(axis=1))
         duals, last = self.duals[rows], last_duals[rows]
         moves, sizes = duals - last, abs(duals)
         room = np.where(sizes > abs(last), np.maximum(self.caps[rows, None] - sizes, 0), sizes)
         room[np.sign(duals) == -np.sign(last)] = 0  # it may have passed its bound by rounding
-        reach = np.divide(room, abs(moves), out=np.full(room.shape, share), where=moves != 0)
-        reach = reach.min(axis=1, initial=share, keepdims=True)
+        reach = np.divide(room, abs(moves), out=np.full(room.shape, momentum), where=moves != 0)
+        reach = reach.min(axis=1, initial=momentum, keepdims=True)
         self.duals[rows] = duals + reach * moves
-        self.W += share * (self.W - last_W)
-        if len(short := np.flatnonzero(reach < share)):
-            self.W -= self._image(rows[short], (share - reach[short]) * moves[short])
+        self.W += momentum * (self.W - last_W)
+        if len(short := np.flatnonzero(reach < momentum)):
+            self.W -= self._image(rows[short], (momentum - reach[short]) * moves[short])

@@ -1,5 +1,5 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
-"""Which rows an approximate Hessian holds wrongly."""
+"""Which rows an incremental Hessian holds wrongly."""
 
 import cython
 from cython.cimports.libc.stdint import int64_t, uint32_t

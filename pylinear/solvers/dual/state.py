@@ -9,14 +9,13 @@ from pylinear.matrix import Stored
 from pylinear.matrix.layout import VECTOR_WIDTH, aligned_zeros, padded_zeros
 from pylinear.objectives.losses import Losses, Separable
 from pylinear.objectives.shards import Examples
-from pylinear.solvers.momentum import Momentum
-from pylinear.solvers.stopping import Goal
-from pylinear.solvers.tether import Tether, bias_share, common_shares
+from pylinear.solvers.dual.momentum import Momentum
+from pylinear.solvers.dual.proximal import ProximalTerm, bias_damping, common_damping
 lazy from pylinear._loops.ascent import Ascent
 lazy from pylinear._loops.crammer_singer import JointDual
 lazy from pylinear._loops.dual import Dual
 lazy from pylinear._loops.logistic_dual import LogisticDual
-lazy from pylinear.objectives.crammer_singer import CrammerSinger
+lazy from pylinear.objectives.multiclass import CrammerSinger
 
 # Short rows stay with their neighbours in a shuffle. That costs sweeps, but each is far quicker.
 RUN_ENTRIES, MAX_RUN = 160, 16
@@ -39,93 +38,99 @@ class DualState:
         self.rows, self.losses = rows, losses
         X, n_rows = rows.X, len(rows.squares)
         self.ascent, self.duals, self.costs, self.squares = _compiled(rows.examples, losses)
-        is_capped = losses.smoothed or not losses.piecewise
+        is_capped = losses.has_kinks or not losses.is_piecewise
         self.caps = self.costs if is_capped else np.broadcast_to(np.inf, n_rows)
         self.padded = padded_zeros(X.shape[1], losses.width)
         self.W = self.padded[:, : losses.width]
         active, eager = np.empty((2, n_rows), np.int32)
         run = int(np.clip(RUN_ENTRIES * n_rows / (X.n_entries + 1), 1, MAX_RUN))
         self.ascent.bind(X.rows, self.padded, active, eager, np.empty(n_rows, np.float32), run)
-        self.tether = Tether(self.W, X.n_stored_columns, rows.free_bias)
+        self.proximal_term = ProximalTerm(self.W, X.n_stored_columns, rows.free_bias)
         is_far = losses.regression and rows.free_bias
         self._score_size = 1 + (rows.examples.y.std() if is_far else 0)
         self.squares[:] = rows.squares
-        self._share_steps(None, rows.mean_square, max(X.bias, 0) ** 2)
+        self._damp_steps(None, rows.mean_square, max(X.bias, 0) ** 2)
 
     def new_momentum(self) -> Momentum:
         row_length = self.rows.X.n_entries / len(self.duals)
         return Momentum(self.W, self.duals, self.caps, row_length, self._dual_value, self._image)
 
-    def audit(self, firmness: float, scores: Array) -> tuple[Array, float]:
-        """Choose the active rows afresh; return the objective and the duality gap."""
-        loss, gap = self.ascent.audit(scores, firmness)
-        penalised = self.padded[: len(self.W) - self.rows.free_bias]
-        value = loss + 0.5 * np.vdot(penalised, penalised)
-        return np.array([value]), gap + self.tether.gap(self._score_size)
+    def unshrink(self, threshold: float, scores: Array) -> tuple[Array, Array]:
+        """Choose the active rows afresh; return the objective and the likely duality gap."""
+        loss, gap = self.ascent.unshrink(scores, threshold)
+        value = loss + self._penalty(self.padded)
+        return np.array([value]), np.array([gap + self.proximal_term.gap(self._score_size)])
 
-    def begin_at_zero(self) -> tuple[Array, float]:
-        return self.audit(np.inf, self._zeros())
+    def begin_at_zero(self) -> tuple[Array, Array]:
+        return self.unshrink(np.inf, self._zeros())
 
-    def begin_near(self, start: Array, goal: Goal) -> tuple[Array, float]:
-        """Begin at the top of the ray through the duals that the start's scores suggest."""
+    def begin_near(self, start: Array) -> tuple[Array, Array]:
+        """Begin at the best multiple of the duals that the loss gives at `start`.
+
+        Returns the objective at `start`, and its likely gap.
+        """
         X, zeros = self.rows.X, self._zeros()
-        scores = X.dot(start)
-        centres = zeros if self.losses.smoothed else None
-        duals = self.losses.evaluate(self.rows.examples, scores, centres).duals
-        image = self._shared(X.transposed_dot(duals))
+        scores, multipliers = X.dot(start), zeros if self.losses.has_kinks else None
+        duals = self.losses.evaluate(self.rows.examples, scores, multipliers).duals
+        image = self._damped(X.transposed_dot(duals))
 
         def dual_value(length: float) -> float:
             self.duals[...], self.W[...] = length * duals, length * image
-            gain = np.subtract(*self.ascent.audit(zeros, np.inf))
-            return float(gain - 0.5 * self.tether.dual_square())
+            gain = np.subtract(*self.ascent.unshrink(zeros, np.inf))
+            return float(gain - 0.5 * self.proximal_term.dual_square())
 
         at_top = dual_value(_top_of_parabola(dual_value(0.5), dual_value(1)))
-        self.ascent.audit(scores, 0)
-        value, gap = goal.value_at_zero, float(goal.value_at_zero[0] - at_top)
-        if gap > goal.allowed_gap(value):
-            bias = self.tether.columns
-            self.tether.shift(start[bias] - self.W[bias])
-        return value, gap
+        value = np.array([self.ascent.unshrink(scores, 0)[0] + self._penalty(start)])
+        bias = self.proximal_term.columns
+        self.proximal_term.shift(start[bias] - self.W[bias])
+        return value, value - at_top
 
-    def tie_common_columns(self) -> bool:
-        """Returns whether that is worth it."""
+    def _penalty(self, W: Array) -> float:
+        penalised = W[: len(W) - self.rows.free_bias]
+        return float(np.vdot(penalised, penalised)) / 2
+
+    def damp_common_columns(self) -> bool:
+        """Give a proximal term to the columns that many rows have, if that is worth it."""
         stored = self.rows.X.with_bias(-1)
-        if (shares := common_shares(stored, self.ascent.n_active, self._curvature)) is None:
+        if (damping := common_damping(stored, self.ascent.n_active, self._curvature)) is None:
             return False
-        self.squares[:] = stored.row_squares(shares)
-        self._share_steps(shares, self.squares.mean(where=self.costs > 0), 0)
+        self.squares[:] = stored.row_squares(damping)
+        self._damp_steps(damping, self.squares.mean(where=self.costs > 0), 0)
         return True
 
     def _curvature(self, rows: slice) -> tuple[Array, float]:
         sizes, costs = abs(self.duals[rows]), self.costs[rows, None]
         is_curved = (sizes > 0) & (sizes < self.caps[rows, None])
-        if self.losses.piecewise:
+        if self.losses.is_piecewise:
             curvature = 2 * costs * is_curved
         else:
             curvature = sizes * (1 - sizes / np.where(is_curved, costs, 1)) * is_curved
         most, width = MAX_CURVATURE / (self.rows.mean_square or 1), self.losses.width
         return np.minimum(curvature.mean(axis=1), most), int(np.count_nonzero(is_curved)) / width
 
-    def _share_steps(self, shares: Array | None, mean_square: float, counted: float) -> None:
-        """`shares` are the stored columns'; `squares` have `counted` for the bias so far."""
+    def _damp_steps(self, damping: Array | None, mean_square: float, counted: float) -> None:
+        """`damping` is the stored columns'. So far, `squares` have `counted` for the bias."""
         X, is_free = self.rows.X, self.rows.free_bias
-        columns = np.zeros(0, int) if shares is None else np.flatnonzero(shares < 1)
-        tied = np.zeros(0) if shares is None else shares[columns].astype(np.float64)
-        share = bias_share(X.bias, is_free, mean_square, self.losses.typical_cost)
-        if is_free or share < 1 or len(self.tether.columns):
-            columns, tied = np.append(columns, X.n_stored_columns), np.append(tied, share)
-        self.squares += share * max(X.bias, 0) ** 2 - counted
-        self.tether.tie(columns, tied)
-        self.ascent.share_steps(shares, X.with_bias(share * X.bias).rows)
+        columns = np.zeros(0, int) if damping is None else np.flatnonzero(damping < 1)
+        factors = np.zeros(0) if damping is None else damping[columns].astype(np.float64)
+        bias_factor = bias_damping(X.bias, is_free, mean_square, self.losses.typical_cost)
+        if is_free or bias_factor < 1 or len(self.proximal_term.columns):
+            columns, factors = (
+                np.append(columns, X.n_stored_columns),
+                np.append(factors, bias_factor),
+            )
+        self.squares += bias_factor * max(X.bias, 0) ** 2 - counted
+        self.proximal_term.extend(columns, factors)
+        self.ascent.damp_steps(damping, X.with_bias(bias_factor * X.bias).rows)
 
     def _dual_value(self) -> float:
-        return self.ascent.total_gain() - 0.5 * self.tether.dual_square()
+        return self.ascent.total_gain() - 0.5 * self.proximal_term.dual_square()
 
     def _image(self, rows: Array, changes: Array) -> Array:
-        return self._shared(self.rows.X.take(rows).transposed_dot(changes))
+        return self._damped(self.rows.X.take(rows).transposed_dot(changes))
 
-    def _shared(self, image: Array) -> Array:
-        image[self.tether.columns] *= self.tether.shares
+    def _damped(self, image: Array) -> Array:
+        image[self.proximal_term.columns] *= self.proximal_term.damping
         return image
 
     def _zeros(self) -> Array:
@@ -145,9 +150,9 @@ def _compiled(examples: Examples, losses: Losses) -> tuple[Ascent, Array, Array,
         table = aligned_zeros((n_rows, 4))
         table[:, 0], table[:, 1] = losses.aims_and_costs(examples)
         views = table[:, 3:], table[:, 1], table[:, 2]
-        if not losses.piecewise:
+        if not losses.is_piecewise:
             return LogisticDual(table), *views
-        return Dual(table, losses.targets[0, 3], losses.regression, not losses.smoothed), *views
+        return Dual(table, losses.bands[0], losses.regression, not losses.has_kinks), *views
     assert isinstance(losses, CrammerSinger)
     classes, costs = losses.classes_and_costs(examples)
     joint, k, squares = losses.compiled(classes, costs), losses.width, np.empty(n_rows)

@@ -1,8 +1,8 @@
-"""Explicit Hessians of the loss, kept near the truth at little cost.
+"""Incremental Hessians of the loss: explicit matrices, kept near the truth at little cost.
 
-Between two steps most rows keep about the same curvature, so only those that drifted are added or
-taken out. Where a row's share is dear, rows are also sampled in proportion to their curvature.
-Hessians are held per unit of cost, so they stay valid when only C changes.
+Between two steps most rows keep about the same curvature, so only the rows whose curvature changed
+are added or taken out. Where a row's outer product is dear, rows are also sampled in proportion to
+their curvature. Hessians are held per unit of cost, so they stay valid when only C changes.
 """
 
 from collections.abc import Callable
@@ -11,91 +11,88 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pylinear import parallel
-from pylinear._loops.drift import follow
+from pylinear import costs, parallel
+from pylinear._loops.incremental_hessian import follow
 from pylinear.arrays import Array, DType
 from pylinear.matrix import Matrix
-from pylinear.matrix.grams import blas_gram_time, outer_product_time
 from pylinear.objectives.losses import Losses
-from pylinear.objectives.objective import Cache, Point
-from pylinear.objectives.shards import Shards
+from pylinear.objectives.objective import Cache, Objective, Point
 from pylinear.places import Spread
-lazy from pylinear.objectives.crammer_singer import CrammerSinger
+lazy from pylinear.objectives.multiclass import Coupled
 
 CHEAP_PRODUCTS = 6  # a Hessian that costs no more than this many products is kept exact
-LEEWAY = 2.0  # otherwise a row may be held wrongly by this factor
-# and it samples this many rows for each feature; more where all curved rows count the same.
+LEEWAY = 2.0  # otherwise a row's curvature may be held wrongly by this factor,
+# and a Hessian samples this many rows for each feature; more where all curved rows count the same.
 ROWS_PER_FEATURE, PIECEWISE_ROWS_PER_FEATURE = 8, 30
 # Beyond this diagonal, float32's rounding errors would rival the penalty's unit curvature.
 FLOAT32_DIAGONAL = 1e6
 
 
-def product_time(shards: Shards, n_targets: int = 1) -> float:
-    """Measured nanoseconds for a row's share of a Hessian product, if so many targets use it."""
-    entries = min(1.3 * shards.row_length, 0.3 * shards.n_columns + 50)
-    return 15 + entries * (1 / 6 + 5 / 6 / n_targets)
-
-
-def gram_time(shards: Shards) -> float:
-    by_loop = outer_product_time(shards.row_length, shards.n_columns)
-    return min(by_loop, blas_gram_time(shards.n_columns))
-
-
-def affordable_share(shards: Shards, n_targets: int = 1) -> float:
+def affordable_fraction(shape: costs.Shape, n_targets: int = 1) -> float:
     """Of the rows, for a Hessian; from 1 up it is cheap enough to keep exact."""
-    return CHEAP_PRODUCTS * product_time(shards, n_targets) / (gram_time(shards) or 1)
+    return CHEAP_PRODUCTS * costs.row_product(shape, n_targets) / (costs.row_gram(shape) or 1)
 
 
 class _Request(NamedTuple):
     """The arguments of `follow`, for some columns of a point."""
 
-    places: Array  # of their targets in the bank
-    columns: Array
+    places: Array  # of their blocks in the bank
+    columns: Array  # of the curvatures
     units: Array
     least: Array
     leeway: float
 
 
 class Hessians:
-    """`units[target] * matrices[target]` approximates a Hessian as of its last `update`.
+    """`units[block] * matrices[block]` approximates a Hessian as of its last `update`.
 
-    Methods take a point, and the batch's numbers for its targets. Targets are kept in banks,
-    as large as memory allows, that share each pass over the rows.
+    Each target has one block, unless a loss that couples classes is taken `by_class`. Methods take
+    a point, and the batch's numbers for its targets. Blocks are kept in banks, as large as memory
+    allows, that share each pass over the rows.
     """
 
-    def __init__(self, shards: Shards, losses: Losses) -> None:
-        self.shards, self.row_time = shards, gram_time(shards)
-        self.coupled = losses.width > 1
+    def __init__(self, objective: Objective, by_class: bool = False) -> None:
+        shards, losses, _ = objective
+        self.shards, self.row_time = shards, costs.row_gram(shards.shape)
+        self._blocks_per_target = losses.width if by_class else 1
+        n_blocks = len(losses) * self._blocks_per_target
+        size = objective.n_weights // self._blocks_per_target
+        self._is_joint = size > shards.n_columns
         # All targets use all rows of a smooth loss.
-        self._affordable = affordable_share(shards, 1 if losses.piecewise else len(losses))
-        self.cheap = self.coupled or self._affordable >= 1
-        n_targets, size = len(losses), shards.n_columns * losses.width
-        self.matrices = np.zeros((n_targets, size, size), np.float64 if self.cheap else np.float32)
-        self.units, self.is_exact = np.ones(n_targets), np.ones(n_targets, bool)
-        # Nanoseconds that an update takes however few rows change: each shard sends a whole matrix.
-        self.overhead = 2.0 * size * size * shards.examples.sum(_one)
-        room = shards.spare_bytes / 12 // max(self.matrices[0].nbytes, 1)
-        self._bank_size = n_targets if shards.X.whole else int(min(max(room, 1), n_targets))
+        self._affordable = affordable_fraction(shards.shape, 1 if losses.is_piecewise else n_blocks)
+        self.is_cheap = self._is_joint or self._affordable >= 1
+        self.matrices = np.zeros(
+            (n_blocks, size, size), np.float64 if self.is_cheap else np.float32
+        )
+        self.units, self.is_exact = np.ones(n_blocks), np.ones(n_blocks, bool)
+        # The time of an update however few rows change: each shard sends a whole matrix.
+        self.overhead = 6 * costs.CELL * size * size * shards.examples.sum(_one)
+        room = shards.working_bytes / 12 // max(self.matrices[0].nbytes, 1)
+        self._bank_size = n_blocks if shards.X.whole else int(min(max(room, 1), n_blocks))
         # For each bank, the curvature with which each of its Hessians holds each row.
         self._held: dict[int, Spread[Array]] = {}
 
+    def blocks_of(self, targets: Array) -> Array:
+        count = self._blocks_per_target
+        return (count * targets[:, None] + np.arange(count)).ravel()
+
     def are_alike(self, point: Point) -> bool:
         """At w = 0 all targets have much the same curvature, so one dear Hessian serves all."""
-        return not self.cheap and len(point.value) > 1 and not point.weights.any()
+        return not self.is_cheap and len(point.value) > 1 and not point.weights.any()
 
     def update_time(self, point: Point, targets: Array, columns: Array) -> Array:
-        """Nanoseconds that `update` would take for each of `columns`."""
+        """The time that `update` would take for each of `columns`."""
 
         def count(bank: int, request: _Request) -> Array:
-            counts = point.cache.sum(_count, self._held.get(bank), self._bank_size, request)
-            return np.asarray(counts[:, :2].min(axis=1))
+            arguments = point.objective.losses, self._held.get(bank), self._bank_size, request
+            return np.asarray(point.cache.sum(_count, *arguments)[:, :2].min(axis=1))
 
         counts = np.concatenate(self._over_banks(count, point, targets, columns))
-        return np.asarray(counts * self.row_time)
+        return np.asarray(counts.reshape(len(columns), -1).sum(axis=1) * self.row_time)
 
     def update(self, point: Point, targets: Array, columns: Array) -> None:
-        if self.coupled:
-            self.matrices = self.shards.X.sum(_build_coupled, point.cache, point.objective.losses)
+        if self._is_joint:
+            self.matrices = self.shards.X.sum(_joint_hessian, point.cache, point.objective.losses)
             return
         self._over_banks(partial(self._update_bank, point), point, targets, columns)
         if self.matrices.dtype == np.float32:
@@ -105,7 +102,8 @@ class Hessians:
                 self.update(point, targets, columns)
 
     def _update_bank(self, point: Point, bank: int, request: _Request) -> None:
-        plan, counts = point.cache.keep(_plan, self._held.get(bank), self._bank_size, request)
+        asked = point.objective.losses, self._held.get(bank), self._bank_size, request
+        plan, counts = point.cache.keep(_plan, *asked)
         n_changed, n_held, n_inexact = counts.T
         # Taking rows out leaves their rounding errors behind, so a near tie starts afresh.
         kept = n_changed < 0.8 * n_held
@@ -129,14 +127,16 @@ class Hessians:
         targets: Array,
         columns: Array,
     ) -> list[Result]:
-        losses, (banks, places) = point.objective.losses, np.divmod(targets, self._bank_size)
+        losses, count = point.objective.losses, self._blocks_per_target
+        banks, places = np.divmod(self.blocks_of(targets), self._bank_size)
         units, least, leeway = losses.units, np.zeros(len(targets)), 1.0
-        if not self.cheap:
-            is_rough = not losses.piecewise or self.are_alike(point)
+        if not self.is_cheap:
+            is_rough = not losses.is_piecewise or self.are_alike(point)
             wanted = ROWS_PER_FEATURE if is_rough else PIECEWISE_ROWS_PER_FEATURE
-            affordable = self._affordable * point.sums.n_curved
+            affordable = self._affordable * point.sums.n_curved / count
             n_rows = np.maximum(wanted * self.shards.n_columns, affordable)
-            least, leeway = point.sums.curvature / units / n_rows, LEEWAY
+            least, leeway = point.sums.curvature / count / units / n_rows, LEEWAY
+        units, least, columns = units.repeat(count), least.repeat(count), self.blocks_of(columns)
 
         def call(bank: int) -> Result:
             own = columns[banks[columns] == bank]
@@ -146,21 +146,24 @@ class Hessians:
 
 
 def _plan(
-    cache: Cache, held: Array | None, n_targets: int, request: _Request
+    cache: Cache, losses: Losses, held: Array | None, n_targets: int, request: _Request
 ) -> tuple[tuple[Array, Array], Array]:
     n_rows, n_requested = len(cache.curvature), len(request.places)
     held = np.zeros((n_targets, n_rows)) if held is None else held.copy()
     changes, counts = np.empty((n_requested, n_rows)), np.empty((n_requested, 3), np.int64)
+    curvature = losses.own_curvature(cache.curvature).T
 
     def fill(start: int, stop: int) -> None:
-        follow(cache.curvature.T, *request, held, changes, counts, start, stop)
+        follow(curvature, *request, held, changes, counts, start, stop)
 
     parallel.over_ranges(fill, n_requested, 2 * changes.size)
     return (held, changes), counts
 
 
-def _count(cache: Cache, held: Array | None, n_targets: int, request: _Request) -> Array:
-    return _plan(cache, held, n_targets, request)[1]
+def _count(
+    cache: Cache, losses: Losses, held: Array | None, n_targets: int, request: _Request
+) -> Array:
+    return _plan(cache, losses, held, n_targets, request)[1]
 
 
 def _corrections(plan: tuple[Array, Array], places: Array, kept: Array) -> tuple[Array, Array]:
@@ -176,7 +179,7 @@ def _corrections_as_grams(
     return held, X.grams(weights, dtype)
 
 
-def _build_coupled(X: Matrix, cache: Cache, losses: CrammerSinger) -> Array:
+def _joint_hessian(X: Matrix, cache: Cache, losses: Coupled) -> Array:
     return losses.hessian(X, cache.curvature)[None]
 
 

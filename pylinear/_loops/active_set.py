@@ -1,5 +1,5 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
-"""The quadratic that a squared hinge equals, for as long as each row stays on one of its pieces."""
+"""The quadratic that a squared hinge equals, for as long as its active set stays the same."""
 
 import cython
 from cython.cimports.libc.math import copysign, fabs

@@ -1,9 +1,10 @@
-"""The proximal method (Rockafellar, 1976), for columns that many rows have in dual ascent.
+"""Proximal-point acceleration for dual coordinate ascent (Rockafellar, 1976).
 
-Through such a column, a step on one row is undone by the steps on the others. So its weight takes
-only a share of each step, which holds it too firmly, but to a centre that keeps moving to where the
-weight has got: w = centre + share·Xᵀα. The rows then seem much shorter, and need fewer sweeps.
-This also frees the duals from summing to 0 where a bias has no penalty.
+A column that most rows have, such as the bias, couples all dual variables and slows ascent. Adding
+a proximal term (ρⱼ/2)·(wⱼ − cⱼ)² for each such column j weakens that coupling: a step then changes
+wⱼ by only 1/(1 + ρⱼ) of the usual amount, a factor that is called the column's *damping* here. So
+w = centre + damping·Xᵀα, and the centre keeps moving until the term vanishes. The same term lets
+ascent handle a free intercept, which would otherwise constrain the sum of the duals.
 """
 
 from collections.abc import Callable
@@ -13,11 +14,11 @@ import numpy as np
 from pylinear.arrays import Array
 from pylinear.matrix import Stored
 
-BIAS_PART = 0.05  # of the dual's diagonal, which a bias may have
-LEAST_SHARE = 1e-4  # or a weight could take too many shifts to get far
-# Measured on one-hot, tabular and text data. A weight is held by this times the root of the loss's
-# curvature in it; curved rows must outnumber such weights, or they would not hold them all.
-FIRMNESS, ROWS_PER_COLUMN = 0.25, 10
+BIAS_PART = 0.05  # the most that the bias may add to the diagonal of the dual's Hessian
+LEAST_DAMPING = 1e-4  # or a weight could need too many moves of its centre to get far
+# ρⱼ is this times the root of the loss's curvature in wⱼ; fitted on one-hot, tabular and text data.
+RHO_FACTOR = 0.25
+ROWS_PER_COLUMN = 10  # curved rows for each damped column, without which the centres move slowly
 ENTRIES_PER_COLUMN = 100  # of a sample, for each of the columns that it can judge
 LEAST_SHORTENING = 1.5  # of the mean ‖x‖², in a sample
 SAMPLE_ENTRIES, SAMPLE_ROW_COST = 400_000, 60  # a row counts for so many entries besides its own
@@ -26,16 +27,16 @@ SAMPLE_ENTRIES, SAMPLE_ROW_COST = 400_000, 60  # a row counts for so many entrie
 Curvature = Callable[[slice], tuple[Array, float]]
 
 
-def bias_share(bias: float, is_free: bool, mean_square: float, cost: float) -> float:
+def bias_damping(bias: float, is_free: bool, mean_square: float, cost: float) -> float:
     """`mean_square` is the mean ‖x‖² without the bias."""
     room = BIAS_PART * (mean_square + 0.5 / max(cost, 1e-100))
     if is_free:
         return room
-    return 1.0 if bias <= room**0.5 else max(room / bias / bias, LEAST_SHARE)
+    return 1.0 if bias <= room**0.5 else max(room / bias / bias, LEAST_DAMPING)
 
 
-def common_shares(X: Stored, n_active: int, curvature_of: Curvature) -> Array | None:
-    """Each column's share of a step, if a sample shows that such shares shorten the rows enough."""
+def common_damping(X: Stored, n_active: int, curvature_of: Curvature) -> Array | None:
+    """Each column's damping, if a sample shows that it shortens the rows enough."""
     row_length = X.n_entries / X.shape[0]
     stride = int(n_active * (row_length + SAMPLE_ROW_COST) / SAMPLE_ENTRIES) + 1
     curvature, n_curved = curvature_of(slice(None, None, stride))
@@ -47,45 +48,45 @@ def common_shares(X: Stored, n_active: int, curvature_of: Curvature) -> Array | 
     totals = sample.column_squares(stride * curvature[rows, None])[:, 0]
     totals = totals[totals > 0]
     seen_well = min(n_common, sample.n_entries // ENTRIES_PER_COLUMN)
-    if not LEAST_SHORTENING * (_shares(totals, seen_well) @ totals) < totals.sum():
+    if not LEAST_SHORTENING * (_damping(totals, seen_well) @ totals) < totals.sum():
         return None
-    return _shares(X.column_squares(curvature_of(slice(None))[0][:, None])[:, 0], n_common)
+    return _damping(X.column_squares(curvature_of(slice(None))[0][:, None])[:, 0], n_common)
 
 
-def _shares(curvature: Array, n_common: int) -> Array:
+def _damping(curvature: Array, n_common: int) -> Array:
     used = np.flatnonzero(curvature > 0)
     common = used[np.argsort(-curvature[used])[:n_common]]
-    shares = np.ones(len(curvature), np.float32)
-    shares[common] = np.maximum(1 / (1 + FIRMNESS * np.sqrt(curvature[common])), LEAST_SHARE)
-    return shares
+    damping = np.ones(len(curvature), np.float32)
+    damping[common] = np.maximum(1 / (1 + RHO_FACTOR * np.sqrt(curvature[common])), LEAST_DAMPING)
+    return damping
 
 
-class Tether:
+class ProximalTerm:
     """It changes W in place. Its arrays have a row for each of its `columns`, which ascend."""
 
     def __init__(self, W: Array, n_stored: int, free_bias: bool) -> None:
         self.W, self.n_stored, self.free_bias = W, n_stored, free_bias
         self.columns, self.centres = np.zeros(0, int), W[:0]
-        self.shares, self.is_penalised = np.zeros((0, 1)), np.zeros((0, 1), bool)
+        self.damping, self.is_penalised = np.zeros((0, 1)), np.zeros((0, 1), bool)
 
-    def tie(self, columns: Array, shares: Array) -> None:
-        """From now on these columns, which include any earlier ones, take these shares."""
+    def extend(self, columns: Array, damping: Array) -> None:
+        """From now on these columns, which include any earlier ones, have this damping."""
         images = self.W[columns]
         images[columns.searchsorted(self.columns)] = self._images()
-        self.columns, self.shares = columns, shares[:, None]
-        self.centres = self.W[columns] - self.shares * images
+        self.columns, self.damping = columns, damping[:, None]
+        self.centres = self.W[columns] - self.damping * images
         self.is_penalised = columns[:, None] < len(self.W) - self.free_bias
 
     def lag(self) -> Array:
         """How far the centres must shift to follow the weights."""
-        return np.asarray(-self.shares * self._gradient())
+        return np.asarray(-self.damping * self._gradient())
 
     def shift(self, changes: Array) -> None:
         self.W[self.columns] += changes
         self.centres = self.centres + changes
 
     def gap(self, score_size: float) -> float:
-        """The duality gap beyond the rows' own; a free bias b's holds within |b| + `score_size`."""
+        """The gap beyond the rows' own, if a free bias b is at most |b| + `score_size` off."""
         gradient = self._gradient()
         free = abs(gradient) * (score_size + abs(self.W[self.columns]))
         return float(np.where(self.is_penalised, gradient**2 / 2, free).sum())
@@ -105,4 +106,4 @@ class Tether:
 
     def _images(self) -> Array:
         """Xᵀα"""
-        return np.asarray((self.W[self.columns] - self.centres) / self.shares)
+        return np.asarray((self.W[self.columns] - self.centres) / self.damping)

@@ -1,18 +1,20 @@
-"""Minimising ‖w‖₁ plus the loss's quadratic model, by coordinate descent on its Hessian.
+"""Minimising the quadratic model of proximal Newton's method by coordinate descent on its Hessian.
 
-This suits narrow data: a sweep costs nothing per row, and exact solves undo any correlation.
+This suits narrow data: a sweep costs nothing per row, and exact solves undo any correlation. It
+needs only sums over the rows, so it also runs on rows that are streamed.
 """
 
 import numpy as np
 
-from pylinear import parallel
+from pylinear import costs, parallel
 from pylinear._loops import lasso
 from pylinear.arrays import Array
 from pylinear.matrix import Dense
 from pylinear.objectives.objective import Line, Objective, Point
 from pylinear.solvers import cholesky
-from pylinear.solvers.hessians import Hessians
-from pylinear.solvers.proximal_newton import working_set
+from pylinear.solvers.l1.proximal_newton import working_set
+from pylinear.solvers.newton.hessians import Hessians
+from pylinear.solvers.stopping import Run
 
 REDUCTION = 0.1  # of the largest violation of optimality, in one step
 MAX_SWEEPS = 1000
@@ -20,33 +22,39 @@ FLAT = 1e-12  # the least curvature that is assumed
 
 
 class ByHessian:
-    def __init__(self, objective: Objective, penalties: Array) -> None:
-        self.hessians, self.penalties = Hessians(objective.shards, objective.losses), penalties
+    typical_entry = 0.0
 
-    def __call__(self, point: Point, targets: Array) -> Line:
-        hessians = self.hessians
-        shared = hessians.are_alike(point)
-        hessians.update(point, targets, np.arange(1 if shared else len(targets)))
-        sources = targets[:1].repeat(len(targets)) if shared else targets
-        diagonals = None if hessians.cheap else point.loss_diagonal()
-        proposal = point.weights.copy()
+    def __init__(self, objective: Objective) -> None:
+        self.hessians = Hessians(objective)
 
-        def solve(column: int) -> None:
+    def __call__(self, point: Point, targets: Array, run: Run) -> Line:
+        hessians, penalty = self.hessians, point.objective.penalty
+        is_shared = hessians.are_alike(point)
+        hessians.update(point, targets, np.arange(1 if is_shared else len(targets)))
+        sources = targets[:1].repeat(len(targets)) if is_shared else targets
+        diagonals = None if hessians.is_cheap else point.loss_diagonal()
+        proposal, l1 = point.weights.copy(), penalty.l1 * penalty.is_penalised
+
+        def solve(column: int) -> float:
             w, gradient, source = proposal[:, column], point.gradient[:, column], sources[column]
-            chosen, _ = working_set(w, gradient, self.penalties)
+            chosen, _ = working_set(w, gradient, l1)
             block = hessians.matrices[source].take(chosen, 0).take(chosen, 1)
             hessian = np.multiply(block, hessians.units[source], dtype=np.float64)
+            diagonal = hessian.diagonal()
             if diagonals is not None:  # a sample of rows can miss a rare feature altogether
-                least = np.maximum(hessian.diagonal(), diagonals[chosen, column])
-                np.fill_diagonal(hessian, least * (1 + 16 * np.finfo(block.dtype).eps))
-            w[chosen] = descend(hessian, gradient[chosen], self.penalties[chosen], w[chosen])
+                diagonal = np.maximum(diagonal, diagonals[chosen, column])
+                diagonal *= 1 + 16 * np.finfo(block.dtype).eps
+            np.fill_diagonal(hessian, diagonal + penalty.l2 * (l1[chosen] > 0))
+            w[chosen], time = _descend(hessian, gradient[chosen], l1[chosen], w[chosen])
+            return time
 
-        parallel.each(solve, range(len(targets)))
+        run.spend(sum(parallel.each(solve, range(len(targets)))))
+        run.spend(15 * costs.CALL + point.sums.n_curved.sum() * hessians.row_time)
         return Line(point, proposal - point.weights)
 
 
-def descend(hessian: Array, gradient: Array, penalties: Array, w: Array) -> Array:
-    """The model's minimiser, roughly, from `w`. All but `penalties` are overwritten."""
+def _descend(hessian: Array, gradient: Array, penalties: Array, w: Array) -> tuple[Array, float]:
+    """The model's minimiser, roughly, from `w`, and the time taken. It overwrites its arrays."""
     diagonal = np.maximum(hessian.diagonal() * (1 + 1e-14), FLAT)
     np.fill_diagonal(hessian, diagonal)
     rows = Dense(hessian).rows
@@ -61,7 +69,7 @@ def descend(hessian: Array, gradient: Array, penalties: Array, w: Array) -> Arra
             change = _step_on_support(hessian, gradient, penalties, w)
             w += change
             gradient += hessian @ change
-    return w
+    return w, sweep * (costs.CALL / 5 + 2 * costs.CELL * hessian.size)
 
 
 def _step_on_support(hessian: Array, gradient: Array, penalties: Array, w: Array) -> Array:

@@ -1,0 +1,1 @@
+"""Methods that work on the dual problem of one target, with the rows in memory."""

@@ -1,0 +1,1 @@
+"""Proximal Newton's method, for a penalty with an L1 norm."""

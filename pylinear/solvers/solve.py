@@ -1,0 +1,197 @@
+"""Runs a `Plan` on each batch of targets, and keeps the best point and bound that it finds."""
+
+from functools import cached_property, partial
+
+import numpy as np
+
+from pylinear import memory, progress
+from pylinear.arrays import Array
+from pylinear.errors import PylinearError
+from pylinear.matrix import Matrix, Sparse
+from pylinear.objectives.losses import Losses, OneClassHinge, Separable
+from pylinear.objectives.objective import OVERFLOW, Objective
+from pylinear.objectives.penalties import Penalty
+from pylinear.objectives.shards import Examples, Shards
+from pylinear.places import Spread
+from pylinear.settings import Settings
+from pylinear.solvers import plan as planning
+from pylinear.solvers.dual import ascent
+from pylinear.solvers.dual.proximal import bias_damping
+from pylinear.solvers.dual.state import TrainingRows
+from pylinear.solvers.newton import lagrangian, starts
+from pylinear.solvers.newton.path import Path
+from pylinear.solvers.plan import Method, Plan, Probes
+from pylinear.solvers.stopping import Incumbent, Run, Solution, StoppingCriterion
+lazy from pylinear.matrix.transpose import columns_of
+lazy from pylinear.solvers import interior_point, one_class
+lazy from pylinear.solvers.l1 import proximal_newton
+lazy from pylinear.solvers.l1.by_columns import ByColumns
+lazy from pylinear.solvers.l1.by_hessian import ByHessian
+lazy from pylinear.solvers.newton.active_set import ActiveSet
+
+SMALL_ENTRIES = 5e6  # beside so few, it is no harm that freed memory stays with the process
+# With one class and a free intercept, the objective falls without end; this part of it is enough.
+NEGLIGIBLE_FRACTION = 1e-30
+
+
+class Solver:
+    """Solves one kind of problem on some rows, and keeps what a solve at another C can reuse."""
+
+    plan: Plan  # of the last solve
+
+    def __init__(self, shards: Shards, settings: Settings) -> None:
+        self.shards, self.settings = shards.compacted(), settings
+        self._unit_values: dict[tuple[float, ...], float] = {}
+        self._path: Path | None = None
+        self._active_set: ActiveSet | None = None
+        self._has_solved = False
+        if shards.X.whole is not None and shards.n_entries < SMALL_ENTRIES:
+            memory.keep_freed_blocks()
+
+    def solve(self, losses: Losses, nu: float, start: Array | None = None) -> Solution:
+        """`start` and the solution's weights have one stacked column for each target."""
+        settings = self.settings
+        l1 = float(settings.problem.l1)
+        penalty = Penalty(self.shards.n_columns, losses.width, l1, 1 - l1, settings.free_bias)
+        objective, negligible = Objective(self.shards, losses, penalty), 0.0
+        if isinstance(losses, OneClassHinge):
+            objective, start, negligible = one_class.posed(objective, nu, settings.tolerance)
+        probes = Probes(
+            partial(self._mean_square_in_ascent, losses), partial(self._trial, objective)
+        )
+        self.plan = plan = planning.choose(
+            objective, probes, self._has_solved and start is not None
+        )
+        self._has_solved = True
+        self._prepare(objective)
+        solution = Solution.blank(objective.n_weights, len(losses))
+
+        def solve_batch(targets: Array) -> None:
+            batch = objective.take(targets)
+            at_zero = self._value_at_zero(batch)
+            least = negligible + settings.free_bias * NEGLIGIBLE_FRACTION * at_zero.max()
+            best = Incumbent(batch.n_weights, at_zero, StoppingCriterion(settings.tolerance, least))
+            if not isinstance(losses, OneClassHinge):
+                best.bound[:] = 0  # that of duals which are all 0
+            self._run(batch, best, None if start is None else start[:, targets])
+            solution.put(targets, best)
+
+        batches = np.array_split(np.arange(len(losses)), -(-len(losses) // plan.batch_size))
+        (progress.each if plan.threads_take_targets else progress.in_turn)(solve_batch, batches)
+        if isinstance(losses, OneClassHinge):
+            one_class.finish(objective, solution, negligible)
+        elif losses.width > 1:  # a shift of all free intercepts changes nothing
+            intercepts = solution.weights[penalty.intercepts]
+            intercepts -= intercepts.sum() / losses.width
+        return solution
+
+    def _prepare(self, objective: Objective) -> None:
+        """Make what the batches share, before threads would each make it, and drop the rest."""
+        first = self.plan.stages[0].method
+        if first is Method.L1_BY_COLUMNS:
+            _ = self._columns
+        if first is Method.DUAL_ASCENT:
+            self._rows()
+        else:
+            vars(self).pop("_squares", None)
+        if first is Method.ACTIVE_SET:
+            self._active_set, self._path = self._active_set or ActiveSet(objective), None
+        elif first is Method.NEWTON and self.plan.batch_size >= len(objective.losses):
+            self._path = self._path or Path(objective, self.plan.preconditioning)
+
+    def _run(self, objective: Objective, best: Incumbent, start: Array | None) -> None:
+        """Each method goes on from the last one's iterate if that has duals, else from the best."""
+        duals = None
+        for number, (method, time_allowed) in enumerate(self.plan.stages):
+            if not len(targets := best.unproved()):
+                break
+            if number and duals is None:
+                start = best.weights[:, targets]
+            run = Run(best, targets, time_allowed)
+            iterate = self._run_method(method, objective.take(targets), run, start, duals)
+            start, duals = iterate or (None, None)
+
+    def _run_method(
+        self,
+        method: Method,
+        objective: Objective,
+        run: Run,
+        start: Array | None,
+        duals: Array | None,
+    ) -> tuple[Array, Array] | None:
+        """A dual method, which has one target, returns its last weights and duals."""
+        match method:
+            case Method.DUAL_ASCENT:
+                start = starts.at_mean_label(objective) if start is None else start
+                return ascent.maximize(objective, self._rows(), run, start)
+            case Method.FRANK_WOLFE:
+                return one_class.frank_wolfe(objective, run)
+            case Method.NEWTON:
+                objective = lagrangian.softened(objective, lambda: self._mean_square, start)
+                path = self._path or Path(objective, self.plan.preconditioning)
+                path.minimize(objective, run, start, duals)
+            case Method.ACTIVE_SET:
+                assert self._active_set
+                self._active_set.minimize(
+                    objective, run, objective.zeros() if start is None else start
+                )
+            case Method.L1_BY_HESSIAN:
+                proximal_newton.minimize(objective, ByHessian(objective), run, start)
+            case Method.L1_BY_COLUMNS:
+                proximal_newton.minimize(objective, ByColumns(*self._columns), run, start)
+            case Method.INTERIOR_POINT:
+                interior_point.minimize(objective, run)
+        return None
+
+    def _trial(self, objective: Objective, passes: float) -> float:
+        first = objective.take(np.arange(1))
+        return ascent.relative_gap_after(first, self._rows(), self._value_at_zero(first), passes)
+
+    def _value_at_zero(self, objective: Objective) -> Array:
+        """It is proportional to C, so a search finds it only once."""
+        losses = objective.losses
+        if not isinstance(losses, Separable):
+            return objective.value(objective.zeros())
+        names, known = losses.names, self._unit_values
+        if not known.keys() >= set(names):
+            known.update(zip(names, objective.value(objective.zeros()) / losses.costs, strict=True))
+        return np.asarray(np.array([known[name] for name in names]) * losses.costs)
+
+    def _rows(self) -> TrainingRows:
+        in_memory, squares, settings = self.shards.in_memory(), self._squares.whole, self.settings
+        assert in_memory and squares is not None
+        stored = self._mean_square_and_bias()[0]
+        return TrainingRows(*in_memory, squares, stored, settings.free_bias, settings.seed)
+
+    def _mean_square_in_ascent(self, losses: Losses) -> float:
+        stored, bias = self._mean_square_and_bias()
+        damping = bias_damping(bias, self.settings.free_bias, stored, losses.typical_cost)
+        return stored + damping * bias**2
+
+    def _mean_square_and_bias(self) -> tuple[float, float]:
+        bias = max(self.settings.bias, 0)
+        return max(self._mean_square - bias**2, 0), bias
+
+    @cached_property
+    def _columns(self) -> tuple[Sparse, Array]:
+        assert self.shards.X.whole is not None
+        return columns_of(self.shards.X.whole)
+
+    @cached_property
+    def _squares(self) -> Spread[Array]:
+        return self.shards.X.derive(_row_squares)
+
+    @cached_property
+    def _mean_square(self) -> float:
+        total, weight = self._squares.sum(_weighted_total, self.shards.examples)
+        if not np.isfinite(total):
+            raise PylinearError(OVERFLOW)
+        return total / (weight or 1)
+
+
+def _row_squares(X: Matrix) -> Array:
+    return X.row_squares()
+
+
+def _weighted_total(squares: Array, examples: Examples) -> tuple[float, float]:
+    return float(squares @ examples.row_weights), examples.total_weight()

@@ -1,0 +1,54 @@
+"""Proximal Newton's method, against the conditions of optimality."""
+
+import numpy as np
+import pytest
+from forcing import forced
+from hypothesis import given
+from hypothesis import strategies as st
+from reference import make_data
+from scipy import sparse
+from scipy.special import expit
+
+import pylinear
+from pylinear.solvers.plan import Method
+
+
+@pytest.mark.parametrize("solver", [5, 6])
+@pytest.mark.parametrize("d", [30, 300])
+def test_l1_gives_exact_zeros(solver, d):
+    X, y = make_data(solver, n=100, d=d)
+    weights = pylinear.train(X, y, solver=solver, C=0.1).weights
+    assert 0 < np.count_nonzero(weights) < 0.9 * d
+    assert np.abs(weights[weights != 0]).min() > 1e-8
+
+
+def word_counts(seed):
+    random = np.random.default_rng(seed)
+    is_used = random.random((60, 900)) < 3 / np.arange(3, 903) ** 0.8
+    return is_used * np.ceil(random.pareto(1, is_used.shape)), random.integers(2, size=60)
+
+
+@forced(Method.L1_BY_COLUMNS)
+@given(st.sampled_from([5, 6]), st.sampled_from([1, 30, 1000]), st.integers(0, 999))
+def test_wide_l1_meets_the_conditions_of_optimality_at_any_c(solver, C, seed):
+    X, y = word_counts(seed)
+    w = pylinear.train(sparse.csr_array(X), y, solver=solver, C=C, eps=1e-9).weights[:, 0]
+    X = X * np.where(y == y[0], 1, -1)[:, None]
+    pull = C * X.T @ (2 * np.maximum(1 - X @ w, 0) if solver == 5 else expit(-X @ w))
+    assert np.abs(pull).max() < 1.01
+    assert pull @ w == pytest.approx(np.abs(w).sum(), rel=1e-2)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_l1_recovers_from_a_start_where_the_loss_is_flat(seed):
+    X, y = word_counts(seed)
+    wrong = pylinear.train(X, y[::-1], solver=5, C=1000)
+    started, plain = (pylinear.train(X, y, solver=6, start=start) for start in (wrong, None))
+    assert started.info["objective"] == pytest.approx(plain.info["objective"], rel=2e-3)
+
+
+def test_large_values_that_nearly_cancel():
+    X, y = np.array([[10001, 9999], [10001, 9999], [9999, 10001]]), [1, 1, -1]
+    assert pylinear.train(X, y, solver=6, C=10).info["objective"] < 4.33
+    free = pylinear.train([[100001], [100001], [99999]], y, solver=5, bias=1, free_bias=True)
+    assert free.info["objective"] < 0.908
