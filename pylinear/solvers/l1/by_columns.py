@@ -32,6 +32,8 @@ NEWCOMERS_PER_ROW, MIN_NEWCOMERS = 0.1, 10
 class ByColumns:
     """Feature j is row j of `columns`, plus `offsets[j]`."""
 
+    proves_slowly = True
+
     def __init__(self, columns: Sparse, offsets: Array) -> None:
         self.columns, self.offsets = columns, offsets
 

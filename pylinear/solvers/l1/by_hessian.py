@@ -22,7 +22,7 @@ FLAT = 1e-12  # the least curvature that is assumed
 
 
 class ByHessian:
-    typical_entry = 0.0
+    typical_entry, proves_slowly = 0.0, False
 
     def __init__(self, objective: Objective) -> None:
         self.hessians = Hessians(objective)

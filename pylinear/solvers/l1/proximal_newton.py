@@ -27,12 +27,16 @@ LINE_REDUCTION = 0.2  # of the slope; loose, because only a whole step gives exa
 EASY_GRADIENT = 0.3
 # The penalty falls by this ratio after so many steps, or one that gains this part of the objective.
 STAGE_RATIO, STAGE_STEPS, STAGE_GAIN = 4.0, 8, 0.03
+# Once a step promises under so many allowed gaps, each weight is taken to be within this fraction of
+# its own size, plus that of a typical weight, from the optimum.
+SMALL_STEP, NEARBY, LEAST_TYPICAL_WEIGHT = 10, 0.2, 0.1
 
 
 class Model(Protocol):
     """A way to minimise the quadratic model."""
 
     typical_entry: float  # of the rows; 0 if the penalty need not fall in stages
+    proves_slowly: bool  # feasible duals take several times the work of an optimal objective
 
     def __call__(self, point: Point, targets: Array, run: Run) -> Line:
         """The line to the minimisers, for a point whose columns are these targets of the batch."""
@@ -43,13 +47,15 @@ def minimize(objective: Objective, model: Model, run: Run, start: Array | None) 
     if start is None:
         with progress.part(0):
             point = _through_stages(point, model, run)
-    targets = np.arange(len(point.value))
+    targets, promised = np.arange(len(point.value)), np.full(len(point.value), np.inf)
     while True:
+        if model.proves_slowly and run.time_left == np.inf:  # no other method follows
+            _estimate_optimum(point, promised, run)
         going = run.review(point.weights, point.value, _gap(point), partial(lower_bound_at, point))
         if not len(going):
             return
         targets = targets[going]
-        point = _step(model(point.take(going), targets, run))
+        point, promised = _step(model(point.take(going), targets, run))
 
 
 def working_set(w: Array, gradient: Array, l1: Array) -> tuple[Array, Array]:
@@ -65,7 +71,7 @@ def _through_stages(point: Point, model: Model, run: Run) -> Point:
     for stage in range(int(math.log(np.clip(excess, 1, 1e30), STAGE_RATIO)), 0, -1):
         point = _with_l1(point, STAGE_RATIO**stage * penalty.l1)
         for _ in range(STAGE_STEPS if run.time_left > 0 else 0):
-            before, point = point.value, _step(model(point, targets, run))
+            before, point = point.value, _step(model(point, targets, run))[0]
             if (before - point.value <= STAGE_GAIN * point.value).all():
                 break
     return _with_l1(point, penalty.l1)
@@ -87,7 +93,23 @@ def _gap(point: Point) -> Array:
     return np.asarray(gap - column_dots(image, point.weights))
 
 
-def _step(line: Line) -> Point:
+def _estimate_optimum(point: Point, promised: Array, run: Run) -> None:
+    """By convexity, moving each weight by up to rⱼ gains at most Σ rⱼ·|least subgradientⱼ|.
+
+    That bounds the optimum only if it is so near, which small steps suggest but do not prove.
+    """
+    penalty = point.objective.penalty
+    l1 = penalty.l1 * penalty.is_penalised
+    for column in np.flatnonzero(promised <= SMALL_STEP * run.allowed_gap(point.value)):
+        w = point.weights[:, column]
+        chosen, violations = working_set(w, point.gradient[:, column], l1)
+        typical = max(np.abs(w[chosen]).sum() / max(np.count_nonzero(w), 1), LEAST_TYPICAL_WEIGHT)
+        radii = NEARBY * (np.abs(w[chosen]) + typical)
+        run.best.estimate[run.targets[column]] = point.value[column] - radii @ violations
+
+
+def _step(line: Line) -> tuple[Point, Array]:
+    """The next point, and the decrease that the step promised."""
     start, penalty = line.start, line.start.objective.penalty
     moving = np.flatnonzero(line.direction.any(axis=1))
     w, change = start.weights[moving], line.direction[moving]
@@ -106,4 +128,4 @@ def _step(line: Line) -> Point:
     # A slope that is small beside a vast promise can still have climbed far.
     if (is_worse := point.value > start.value * (1 + ROUNDING)).any():
         point = line.at(np.where(is_worse, best_steps(derivatives, -promised, 0), steps))
-    return point
+    return point, promised * np.maximum(steps, 1)
