@@ -8,7 +8,7 @@ MODULES = {
     "plot": ["matplotlib"],
     "dask": ["distributed"],
     "sklearn": ["sklearn"],
-    "tables": ["duckdb", "nanoarrow"],
+    "tables": ["duckdb", "pyarrow"],
 }
 
 

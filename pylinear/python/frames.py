@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pylinear import extras
+from pylinear import extras, memory
 from pylinear.arrays import Array
 from pylinear.errors import PylinearError
 from pylinear.features.encoding import Encoding
@@ -65,4 +65,4 @@ def _source(frame: Any) -> Frame:
     extras.require("tables", "a table")
     if not hasattr(frame, "columns"):
         raise PylinearError(f"a table must be a DataFrame, and X is a {type(frame).__name__}")
-    return Frame(frame)
+    return Frame(frame, memory.available())

@@ -32,6 +32,7 @@ _AMOUNT = re.compile(
     r"[-+(]?([$€£¥₹]|[A-Z]{3} ) ?[-(]?[\d., ]+\)?"  # after a currency
     r"|[-+]?\d[\d., ]*([%$€£¥₹]|[ °][^\d ]{1,8})"  # before a unit
 )
+_TYPEWRITTEN = str.maketrans("‘’“”–—", "''\"\"--")
 _WHOLE_WITH_MARK = re.compile(r"-?\d+[.,]0")
 
 
@@ -88,8 +89,8 @@ class Strings(NamedTuple):
     def spelling(self, row: int) -> str:
         return self.text[self.offsets[row] : self.offsets[row + 1]].tobytes().decode()
 
-    def numbers(self) -> Numbers:
-        values, forms = self._plain_numbers()
+    def numbers(self, out: Numbers | None = None) -> Numbers:
+        values, forms = self._plain_numbers(out)
         if len(rest := np.flatnonzero(forms == Form.TEXT.value)):
             distinct, codes = self.texts(rest)
             read = np.array([_read_other(cell) for cell in distinct])
@@ -111,8 +112,8 @@ class Strings(NamedTuple):
         loops.hash_cells(*self, hashes)
         return hashes[np.diff(self.offsets) > 0]
 
-    def _plain_numbers(self) -> Numbers:
-        read = Numbers(np.empty(self.n_cells), np.empty(self.n_cells, np.uint8))
+    def _plain_numbers(self, out: Numbers | None = None) -> Numbers:
+        read = out or Numbers(np.empty(self.n_cells), np.empty(self.n_cells, np.uint8))
         loops.read_numbers(*self, *read)
         return read
 
@@ -126,11 +127,12 @@ class Typed(NamedTuple):
     def spelling(self, row: int) -> str:
         return "a date" if self.form is Form.DATE else f"{self.values[row]:.15g}"
 
-    def numbers(self) -> Numbers:
-        forms = np.full(len(self.values), self.form, np.uint8)
-        if not np.isfinite(self.values).all():
-            forms[np.isnan(self.values)], forms[np.isinf(self.values)] = Form.EMPTY, Form.TEXT
-        return Numbers(self.values, forms)
+    def numbers(self, out: Numbers) -> Numbers:
+        values, forms = out
+        values[:], forms[:] = self.values, self.form
+        if not np.isfinite(values).all():
+            forms[np.isnan(values)], forms[np.isinf(values)] = Form.EMPTY, Form.TEXT
+        return out
 
 
 type Cells = Strings | Typed
@@ -138,12 +140,14 @@ type Cells = Strings | Typed
 
 def tidy(cell: str) -> str:
     """A name or a value as it is kept: on one line, and without blanks around it."""
-    return " ".join(unicodedata.normalize("NFC", cell).strip().splitlines())
+    return " ".join(unicodedata.normalize("NFC", cell).rstrip("\0").strip().splitlines())
 
 
 def key_of(cell: str) -> str:
-    """What the spellings of one value share: programs resave `true` as `TRUE`, and 1 as 1.0."""
-    key = unicodedata.normalize("NFKC", tidy(cell))
+    """What the spellings of one value share: programs resave true as TRUE, 1 as 1.0 and ' as ’."""
+    key = tidy(cell)
+    if not key.isascii():
+        key = unicodedata.normalize("NFKC", key).translate(_TYPEWRITTEN)
     if key.lower() in ("true", "false"):
         return key.lower()
     return key[:-2] if _WHOLE_WITH_MARK.fullmatch(key) else key

@@ -14,6 +14,7 @@ MIN_ID_VALUES, ID_SHARE = 10, 0.9
 MAX_SPELLED_QUANTITIES = 20
 SKETCH_SIZE = 1 << 14  # counts distinct cells exactly up to here, and to about 1% beyond
 
+FORMS = list(Form)
 GAPS = [Form.EMPTY, Form.GAP]
 WHOLE = [Form.PLAIN, Form.PADDED]
 AMBIGUOUS = [Form.POINT_OR_THOUSANDS, Form.COMMA_OR_THOUSANDS]
@@ -37,10 +38,12 @@ class Census:
     @classmethod
     def of(cls, cells: Cells, forms: Array, start: int, repeats: Array | None = None) -> Census:
         census = cls()
-        census.counts += np.bincount(forms, repeats, len(Form)).astype(np.int64)
-        for form in np.flatnonzero(census.counts).tolist():
-            row = int((forms == form).argmax())
-            census.firsts[Form(form)] = start + row, cells.spelling(row)
+        spelled = forms.tobytes()  # whose search for a byte is quicker than any count by NumPy
+        for form in FORMS:
+            if (row := spelled.find(form)) >= 0:
+                has_form = forms == form.value
+                count = np.count_nonzero(has_form) if repeats is None else repeats[has_form].sum()
+                census.counts[form], census.firsts[form] = count, (start + row, cells.spelling(row))
         return census
 
     def add(self, later: Census) -> None:
@@ -81,7 +84,7 @@ class Vocabulary:
     """The values of a text column, numbered as they first appear."""
 
     def __init__(self, values: Collection[str] = ()) -> None:
-        self.spellings = list(values)  # the first of each value
+        self.spellings = list(values)  # of each value: its key if that occurs, or else the first
         self._by_key = {key_of(value): code for code, value in enumerate(values)}
         self._by_spelling: dict[str, int] = {}  # saves making a key again in every batch
 
@@ -95,6 +98,8 @@ class Vocabulary:
             known[cell] = self._by_key.setdefault(cell if key == cell else key, len(self.spellings))
             if known[cell] == len(self.spellings):
                 self.spellings.append(cell)
+            elif key == cell:
+                self.spellings[known[cell]] = cell
         return np.fromiter(map(known.__getitem__, cells), np.int32, len(cells))
 
     def in_order(self) -> list[int]:

@@ -23,15 +23,12 @@ from pylinear.tables.source import (
     failure,
     fold,
     literal,
-    stream,
     stream_errors,
 )
 
 DELIMITERS = ",;\t|"
 HEAD_ROWS, HEAD_CHARACTERS = 200, 1 << 18  # in which the header is looked for
 MAX_LINE_BYTES = 1 << 21
-MAX_BATCH_BYTES = 1 << 23
-BATCHES_IN_BUDGET = 64  # DuckDB and the threads hold about 20 times a batch's text
 NOT_UTF_8 = "name its encoding, as in --encoding cp1252 or --encoding utf-16"
 
 
@@ -47,17 +44,17 @@ class Delimited(Source):
     """A plain file in UTF-8."""
 
     def __init__(self, title: str, path: str, pattern: str, layout: Layout, budget: float) -> None:
-        super().__init__(title, layout.names)
+        super().__init__(title, layout.names, budget)
         self.delimiter, self.has_header = layout.delimiter, layout.has_header
         self._path, self._n_skipped = path, layout.n_skipped
         self._is_strict = True
-        batch_bytes = int(min(max(budget / BATCHES_IN_BUDGET, MAX_LINE_BYTES), MAX_BATCH_BYTES))
         columns = ", ".join(f"c{place}: 'VARCHAR'" for place in range(len(self.names)))
+        buffer_bytes = max(self._batch_bytes, MAX_LINE_BYTES)
         self._arguments = (
             f"{literal(pattern)}, columns = {{{columns}}}, delim = {literal(self.delimiter)}, "
             f"skip = {self._n_skipped}, header = false, auto_detect = false, comment = '', "
             "quote = '\"', escape = '\"', compression = 'none', hive_partitioning = false, "
-            f"max_line_size = {MAX_LINE_BYTES}, buffer_size = {batch_bytes}"
+            f"max_line_size = {MAX_LINE_BYTES}, buffer_size = {buffer_bytes}"
         )
 
     def batches(self, requests: Sequence[Request]) -> Iterator[Batch]:
@@ -92,7 +89,7 @@ class Delimited(Source):
             f"FROM read_csv({self._arguments}{mode}) {f'OFFSET {start}' if start else ''}"
         )
         with connect() as connection:
-            yield from stream(connection.sql(query), [Form.TEXT] * len(requests), start)
+            yield from self._stream(connection.sql(query), [Form.TEXT] * len(requests), start)
 
     def _data(self, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
         return islice(_rows(self.title, self._path, self.delimiter, strict), self._n_skipped, None)

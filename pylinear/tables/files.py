@@ -43,7 +43,11 @@ def advice_on(path: str) -> str | None:
                 "it is a table, such as CSV or Parquet; name the column to predict with --label"
             )
             if _start_of(plain) == PARQUET:
-                names = [] if extras.missing("tables") else Parquet(title, glob.escape(plain)).names
+                names = (
+                    []
+                    if extras.missing("tables")
+                    else Parquet(title, glob.escape(plain), math.inf).names
+                )
                 return f"{advice}. Its columns are {listed(names)}" if names else advice
             layout = find_layout(title, plain, ())
             with open(plain, errors="replace") as file:
@@ -58,7 +62,7 @@ def _source(title: str, path: str, wanted: Sequence[str], budget: float) -> Sour
     if start in WORKBOOKS:
         raise PylinearError(f"{title} is a workbook or a zip file; save the table as CSV")
     if start == PARQUET:
-        return Parquet(title, pattern)
+        return Parquet(title, pattern, budget)
     return Delimited(title, path, pattern, find_layout(title, path, wanted), budget)
 
 

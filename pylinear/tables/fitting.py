@@ -17,8 +17,9 @@ from pylinear.tables.census import Kind
 from pylinear.tables.roles import Roles
 from pylinear.tables.scanning import Column, Scanner
 from pylinear.tables.source import Request, Source, fold
-from pylinear.tables.survey import Keep, Raw, Survey, survey
+from pylinear.tables.survey import GUESS_ROWS, Keep, Raw, Survey, survey
 
+MIN_SUMMED = 5  # a total is of at least so many numbers other than 0
 LARGEST_CLASS = 2**53
 AN_ID, NO_VALUES, NO_NAME = "nearly all of its values differ", "it is empty", "it has no name"
 
@@ -45,6 +46,7 @@ class TrainingTable:
         self._found = found = survey(scanner, columns, fixed, self._label, keep)
         self._numeric, self._textual = found.names(Kind.NUMBER), found.names(Kind.TEXT)
         self._require_numbers(found)
+        self._refuse_totals()
         self.weights: Array | None = None
         totals = self._add_up(weights)
         self.n_rows = totals.n_rows
@@ -108,6 +110,25 @@ class TrainingTable:
 
     def _label_remedy(self) -> str:
         return f"; the labels of {self._task.value} are numbers"
+
+    def _refuse_totals(self) -> None:
+        """A spreadsheet's last row often sums the others, and would outweigh them all."""
+        parts = self._found.parts
+        backwards = (fetch() for fetch in reversed(parts))
+        last = next((raw for raw in backwards if not raw.blank.all()), None)
+        if last is None:
+            return
+        row = int(np.flatnonzero(~last.blank)[-1])
+        if not self._has_label(last)[row]:  # so it is left out anyway
+            return
+        head, values = abs(parts[0]().numbers[:, :GUESS_ROWS]), last.numbers[:, row]
+        stands_out = (head >= abs(values[:, None]) / 1.5).sum(axis=1) <= 1
+        for place in np.flatnonzero(stands_out & ((head > 0).sum(axis=1) > MIN_SUMMED)):
+            column = np.concatenate([fetch().numbers[place] for fetch in parts])
+            if np.isclose(np.nansum(column / 2), values[place], rtol=1e-6, atol=0):
+                cause = "is the sum of the cells above it; remove the row of totals"
+                row = int(np.flatnonzero(~np.isnan(column))[-1])
+                raise self._source.fault(row, self._numeric[place], f"{values[place]:.15g}", cause)
 
     def _add_up(self, weights: Array | None) -> Totals:
         n_filled = sum(np.count_nonzero(~fetch().blank) for fetch in self._found.parts)

@@ -8,7 +8,7 @@ import numpy as np
 
 from pylinear import parallel
 from pylinear.arrays import Array
-from pylinear.tables.cells import Form, Strings, Texts
+from pylinear.tables.cells import Form, Numbers, Strings, Texts
 from pylinear.tables.census import AMBIGUOUS, GAPS, NUMBERS, Census, Kind
 from pylinear.tables.source import Batch, Request, Source
 
@@ -113,8 +113,8 @@ def _block(batch: Batch, kinds: Sequence[Kind]) -> Block:
     for cells, kind in zip(batch.columns, kinds, strict=True):
         if kind is Kind.NUMBER:
             place = len(block.censuses)
-            block.numbers[place], block.forms[place] = cells.numbers()
-            block.censuses.append(Census.of(cells, block.forms[place], batch.start))
+            read = cells.numbers(Numbers(block.numbers[place], block.forms[place]))
+            block.censuses.append(Census.of(cells, read.forms, batch.start))
             continue
         assert isinstance(cells, Strings)
         if kind is Kind.TEXT:

@@ -8,7 +8,7 @@ from unicodedata import normalize
 
 import numpy as np
 lazy import duckdb
-lazy import nanoarrow
+lazy import pyarrow
 
 from pylinear import parallel
 from pylinear.arrays import Array
@@ -16,6 +16,10 @@ from pylinear.errors import PylinearError
 from pylinear.tables.cells import SECONDS_PER_DAY, Cells, Form, Strings, Typed, tidy
 
 MAX_COLUMNS = 25_000
+MAX_BATCH_BYTES = 1 << 23
+MIN_BATCH_ROWS = 512  # below this, the work in Python for each column outweighs its cells
+BATCHES_IN_BUDGET = 64  # DuckDB and the threads hold about 20 times a batch
+CELL_BYTES = 12
 MAX_LISTED = 40  # names in a message
 MAX_QUOTED = 40  # characters of a cell in a message
 PANDAS_INDEX = "__index_level_"
@@ -41,7 +45,6 @@ class Batch(NamedTuple):
     start: int  # the number of its first row, from 0
     columns: list[Cells]
     blank: Array  # whether each row is no more than separators
-    owner: object  # of the memory that the columns view
 
 
 class Source(ABC):
@@ -51,8 +54,9 @@ class Source(ABC):
     has_header = True
     categorical: frozenset[str] = frozenset()  # columns that the source itself calls so
 
-    def __init__(self, title: str, names: Sequence[str]) -> None:
+    def __init__(self, title: str, names: Sequence[str], budget: float) -> None:
         self.title, self.names = title, list(names)
+        self._batch_bytes = int(min(budget / BATCHES_IN_BUDGET, MAX_BATCH_BYTES))
         if len(names) > MAX_COLUMNS:
             raise PylinearError(
                 f"{title} has {len(names)} columns, and the limit is {MAX_COLUMNS}; "
@@ -103,12 +107,23 @@ class Source(ABC):
             f"{self.title}, {self.position(row)}, column {name}: {shown!r} {cause}"
         )
 
+    def _stream(
+        self, relation: duckdb.DuckDBPyRelation, forms: Sequence[Form], start: int = 0
+    ) -> Iterator[Batch]:
+        """The relation has strings where `forms` says TEXT, else doubles, and last 1 if blank."""
+        n_rows = max(self._batch_bytes // (CELL_BYTES * len(forms)), MIN_BATCH_ROWS)
+        for batch in relation.to_arrow_reader(n_rows):
+            parallel.checkpoint()
+            *arrays, last = batch.columns
+            columns = [_cells(array, form) for array, form in zip(arrays, forms, strict=True)]
+            yield Batch(start, columns, _values(last, np.bool).copy())
+            start += len(batch)
+
 
 class TypedSource(Source):
     """Parquet or a DataFrame, whose columns have types of their own."""
 
-    def __init__(self, title: str) -> None:
-        self.title = title
+    def __init__(self, title: str, budget: float) -> None:
         try:
             with connect() as connection:
                 relation = self._relation(connection)
@@ -116,7 +131,9 @@ class TypedSource(Source):
                 names = self._names(connection, relation)
         except duckdb.Error as error:
             raise failure(title, error) from None
-        super().__init__(title, ["" if n.startswith(PANDAS_INDEX) else tidy(n) for n in names])
+        super().__init__(
+            title, ["" if n.startswith(PANDAS_INDEX) else tidy(n) for n in names], budget
+        )
 
     @abstractmethod
     def _relation(self, connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyRelation: ...
@@ -136,7 +153,7 @@ class TypedSource(Source):
         try:
             with connect() as connection:
                 relation = self._relation(connection).project(f"{columns}, 0::UTINYINT")
-                yield from stream(relation, [form for _, form in selected])
+                yield from self._stream(relation, [form for _, form in selected])
         except stream_errors() as error:
             raise failure(self.title, error) from None
 
@@ -158,9 +175,9 @@ class TypedSource(Source):
 
 
 class Parquet(TypedSource):
-    def __init__(self, title: str, pattern: str) -> None:
+    def __init__(self, title: str, pattern: str, budget: float) -> None:
         self._path = literal(pattern)
-        super().__init__(title)
+        super().__init__(title, budget)
 
     def _relation(self, connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyRelation:
         return connection.sql(f"FROM read_parquet({self._path}, hive_partitioning = false)")
@@ -180,9 +197,9 @@ class Parquet(TypedSource):
 class Frame(TypedSource):
     """A DataFrame of pandas or Polars, or an Arrow table."""
 
-    def __init__(self, frame: Any) -> None:
+    def __init__(self, frame: Any, budget: float) -> None:
         self._frame = frame
-        super().__init__("the table")
+        super().__init__("the table", budget)
         kinds = zip(self.names, getattr(frame, "dtypes", ()), strict=False)
         self.categorical = frozenset(n for n, k in kinds if str(k).lower().startswith("categor"))
 
@@ -200,21 +217,9 @@ def connect() -> duckdb.DuckDBPyConnection:
     return duckdb.connect(config=SETTINGS | {"threads": parallel.thread_count()})
 
 
-def stream(
-    relation: duckdb.DuckDBPyRelation, forms: Sequence[Form], start: int = 0
-) -> Iterator[Batch]:
-    """The relation has strings where `forms` says TEXT, else doubles, and last a blank row's 1."""
-    for array in nanoarrow.c_array_stream(relation):
-        parallel.checkpoint()
-        *views, last = array.view().children
-        columns = [_cells(view, form) for view, form in zip(views, forms, strict=True)]
-        yield Batch(start, columns, np.frombuffer(last.buffer(1), bool).copy(), array)
-        start += len(array)
-
-
 def stream_errors() -> tuple[type[Exception], ...]:
-    """Arrow's C interface hands on only the text of DuckDB's, which nanoarrow raises anew."""
-    return duckdb.Error, nanoarrow._utils.NanoarrowException
+    """Arrow's C interface hands on only the text of DuckDB's, which pyarrow raises anew."""
+    return duckdb.Error, pyarrow.ArrowException, OSError
 
 
 def failure(title: str, error: Exception) -> PylinearError:
@@ -236,8 +241,13 @@ def listed(names: Sequence[str]) -> str:
     return ", ".join(name[:MAX_QUOTED] for name in shown[:MAX_LISTED]) + more
 
 
-def _cells(view: Any, form: Form) -> Cells:
-    if form is Form.TEXT:  # where DuckDB gives a null no bytes
-        offsets, text = view.buffer(1), view.buffer(2)
-        return Strings(np.frombuffer(text, np.uint8), np.frombuffer(offsets, np.int32))
-    return Typed(np.frombuffer(view.buffer(1), np.float64), form)
+def _cells(array: Any, form: Form) -> Cells:
+    if form is not Form.TEXT:
+        return Typed(_values(array, np.float64), form)
+    # DuckDB gives a null no bytes, so it reads as an empty cell.
+    return Strings(np.frombuffer(array.buffers()[2], np.uint8), _values(array, np.int32, 1))
+
+
+def _values(array: Any, dtype: type[np.generic], n_more: int = 0) -> Array:
+    """A view of an Arrow array's first buffer of data. Its `to_numpy` would import pandas."""
+    return np.frombuffer(array.buffers()[1], dtype)[array.offset :][: len(array) + n_more]

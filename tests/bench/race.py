@@ -1,4 +1,7 @@
-"""pylinear beside LIBLINEAR and scikit-learn: race.py [train] [predict] [estimator] [limits]."""
+"""pylinear beside LIBLINEAR and scikit-learn: race.py [train] [predict] [estimator] [limits].
+
+`table_job` and `table_reading` are those of tabular.py.
+"""
 
 import multiprocessing
 import sys
@@ -23,6 +26,7 @@ from harness import (
 )
 from reference import objective, objective_of
 from sklearn.svm import LinearSVC
+from tabular import table_job, table_reading
 
 import pylinear
 from pylinear import parallel
@@ -214,4 +218,5 @@ def limits():
 
 
 if __name__ == "__main__":
-    run_tables({table.__name__: table for table in (train, predict, estimator, limits)})
+    tables = (train, predict, estimator, limits, table_job, table_reading)
+    run_tables({table.__name__: table for table in tables})
