@@ -12,26 +12,38 @@ from pylinear.matrix import Matrix
 from pylinear.objectives import certificate
 from pylinear.objectives.objective import OVERFLOW, Objective, column_dots
 from pylinear.objectives.shards import EMPTY_FOLD, Examples
-from pylinear.solvers.stopping import Run, Solution
+from pylinear.solvers.stopping import Incumbent, Run
 
 FRANK_WOLFE_STEPS = 20
 
 
-def posed(objective: Objective, nu: float, tolerance: float) -> tuple[Objective, Array, float]:
-    """The objective with its term in ρ, weights to start from, and a gap that is negligible."""
-    shards, _, penalty = objective
-    total, row_sum, squares = shards.X.sum(_totals, shards.examples)
-    if not np.isfinite(nu * total * squares.sum()):
-        raise PylinearError(OVERFLOW)
-    if not total:
+def posed(objective: Objective, nu: float) -> Objective:
+    """The objective with its term in ρ."""
+    if not (total := objective.shards.examples.sum(Examples.total_weight)):
         raise PylinearError(EMPTY_FOLD)
-    start = nu * row_sum
-    start[-1] = -np.vdot(start[:-1], start[:-1]) / (nu * total)
-    # Around the origin the optimum is 0, and no gap is small relative to that. The smallest column
-    # then sets the scale, since larger ones may cancel and leave an optimum of its size.
-    least_square = squares.min(where=squares > 0, initial=squares.max(initial=0)) / total
-    penalty = penalty._replace(free_intercept=True, intercept_slope=nu * total)
-    return objective._replace(penalty=penalty), start, tolerance**2 * nu * least_square
+    penalty = objective.penalty._replace(free_intercept=True, intercept_slope=nu * total)
+    return objective._replace(penalty=penalty)
+
+
+def even_weights(objective: Objective) -> Array:
+    """Those of duals that are all equal, with the mean score as ρ."""
+    (shards, _, penalty), mass = objective, objective.penalty.intercept_slope
+    w = shards.X.sum(_row_sum, shards.examples)
+    w *= mass / w[-1]
+    w[-1] = -penalty.square(w) / mass
+    return w
+
+
+def negligible_gap(objective: Objective, tolerance: float) -> float:
+    """If the rows surround the origin the optimum is 0, and no gap is small relative to that.
+
+    The smallest column sets the scale, since larger ones may cancel and leave an optimum its size.
+    """
+    shards, mass = objective.shards, objective.penalty.intercept_slope
+    *squares, total = shards.X.sum(_column_squares, shards.examples)
+    if not np.isfinite(mass * sum(squares)):
+        raise PylinearError(OVERFLOW)
+    return float(tolerance**2 * mass * min(filter(None, squares), default=0) / total**2)
 
 
 def frank_wolfe(objective: Objective, run: Run) -> tuple[Array, Array]:
@@ -58,24 +70,28 @@ def frank_wolfe(objective: Objective, run: Run) -> tuple[Array, Array]:
         w += length * direction
 
 
-def finish(objective: Objective, solution: Solution, negligible: float) -> None:
-    """Give the solution the best ρ for its w, if the rows are at hand."""
+def with_best_rho(objective: Objective, best: Incumbent) -> None:
+    """Move ρ to its best value for the incumbent's w, if the rows are at hand."""
     X, examples = objective.shards.X.whole, objective.shards.examples.whole
     if X is not None and examples is not None:
         mass = objective.penalty.intercept_slope
-        value, solution.weights[:], _ = _with_best_rho(X, examples, solution.weights, mass)
-        solution.gap[:] = np.maximum(solution.gap + value - solution.value, 0)
-        solution.value[:] = value
-    if solution.converged[0] and abs(solution.value[0]) <= negligible:
+        best.value[:], best.weights[:], _ = _with_best_rho(X, examples, best.weights, mass)
+
+
+def warn_if_void(best: Incumbent) -> None:
+    if -best.bound[0] <= best.negligible:
         warn(
             "the rows surround the origin, so the one-class model is w = 0 and its predictions "
             "mean nothing; use a mapping such as --orf, or features that are not centred"
         )
 
 
-def _totals(X: Matrix, examples: Examples) -> tuple[float, Array, Array]:
-    weights = examples.row_weights[:, None]
-    return weights.sum(), X.transposed_dot(weights), X.column_squares(weights)[:-1]
+def _row_sum(X: Matrix, examples: Examples) -> Array:
+    return X.transposed_dot(examples.row_weights[:, None])
+
+
+def _column_squares(X: Matrix, examples: Examples) -> Array:
+    return np.asarray(X.column_squares(examples.row_weights[:, None])[:, 0])
 
 
 def _with_best_rho(

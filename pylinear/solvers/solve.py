@@ -1,5 +1,6 @@
 """Runs a `Plan` on each batch of targets, and keeps the best point and bound that it finds."""
 
+from collections.abc import Sequence
 from functools import cached_property, partial
 
 import numpy as np
@@ -20,8 +21,8 @@ from pylinear.solvers.dual.proximal import bias_damping
 from pylinear.solvers.dual.state import TrainingRows
 from pylinear.solvers.newton import lagrangian, starts
 from pylinear.solvers.newton.path import Path
-from pylinear.solvers.plan import Method, Plan, Probes
-from pylinear.solvers.stopping import Incumbent, Run, Solution, StoppingCriterion
+from pylinear.solvers.plan import Method, Plan, Probes, Stage
+from pylinear.solvers.stopping import Incumbent, Run, Solution
 lazy from pylinear.matrix.transpose import columns_of
 lazy from pylinear.solvers import interior_point, one_class
 lazy from pylinear.solvers.l1 import proximal_newton
@@ -53,9 +54,9 @@ class Solver:
         settings = self.settings
         l1 = float(settings.problem.l1)
         penalty = Penalty(self.shards.n_columns, losses.width, l1, 1 - l1, settings.free_bias)
-        objective, negligible = Objective(self.shards, losses, penalty), 0.0
+        objective = Objective(self.shards, losses, penalty)
         if isinstance(losses, OneClassHinge):
-            objective, start, negligible = one_class.posed(objective, nu, settings.tolerance)
+            objective = one_class.posed(objective, nu)
         probes = Probes(
             partial(self._mean_square_in_ascent, losses), partial(self._trial, objective)
         )
@@ -68,19 +69,18 @@ class Solver:
 
         def solve_batch(targets: Array) -> None:
             batch = objective.take(targets)
-            at_zero = self._value_at_zero(batch)
-            least = negligible + settings.free_bias * NEGLIGIBLE_FRACTION * at_zero.max()
-            best = Incumbent(batch.n_weights, at_zero, StoppingCriterion(settings.tolerance, least))
-            if not isinstance(losses, OneClassHinge):
+            best = Incumbent(batch.n_weights, self._value_at_zero(batch), settings.tolerance)
+            if isinstance(losses, OneClassHinge):
+                self._run_one_class(batch, best)
+            else:
                 best.bound[:] = 0  # that of duals which are all 0
-            self._run(batch, best, None if start is None else start[:, targets])
+                best.negligible = settings.free_bias * NEGLIGIBLE_FRACTION * best.value.max()
+                self._run(plan.stages, batch, best, None if start is None else start[:, targets])
             solution.put(targets, best)
 
         batches = np.array_split(np.arange(len(losses)), -(-len(losses) // plan.batch_size))
         (progress.each if plan.threads_take_targets else progress.in_turn)(solve_batch, batches)
-        if isinstance(losses, OneClassHinge):
-            one_class.finish(objective, solution, negligible)
-        elif losses.width > 1:  # a shift of all free intercepts changes nothing
+        if losses.width > 1:  # a shift of all free intercepts changes nothing
             intercepts = solution.weights[penalty.intercepts]
             intercepts -= intercepts.sum() / losses.width
         return solution
@@ -99,10 +99,30 @@ class Solver:
         elif first is Method.NEWTON and self.plan.batch_size >= len(objective.losses):
             self._path = self._path or Path(objective, self.plan.preconditioning)
 
-    def _run(self, objective: Objective, best: Incumbent, start: Array | None) -> None:
+    def _run_one_class(self, objective: Objective, best: Incumbent) -> None:
+        """Frank-Wolfe's method is usually enough, and needs none of what the others do."""
+        stages = self.plan.stages
+        if stages[0].method is Method.FRANK_WOLFE:
+            start, duals = one_class.frank_wolfe(objective, Run(best, np.arange(1)))
+            stages = stages[1:]
+        else:
+            start, duals = one_class.even_weights(objective), None
+        if len(best.unproved()):
+            best.negligible = one_class.negligible_gap(objective, best.tolerance)
+            self._run(stages, objective, best, start, duals)
+            one_class.with_best_rho(objective, best)
+        one_class.warn_if_void(best)
+
+    def _run(
+        self,
+        stages: Sequence[Stage],
+        objective: Objective,
+        best: Incumbent,
+        start: Array | None,
+        duals: Array | None = None,
+    ) -> None:
         """Each method goes on from the last one's iterate if that has duals, else from the best."""
-        duals = None
-        for number, (method, time_allowed) in enumerate(self.plan.stages):
+        for number, (method, time_allowed) in enumerate(stages):
             if not len(targets := best.unproved()):
                 break
             if number and duals is None:
@@ -119,13 +139,11 @@ class Solver:
         start: Array | None,
         duals: Array | None,
     ) -> tuple[Array, Array] | None:
-        """A dual method, which has one target, returns its last weights and duals."""
+        """Dual ascent, which has one target, returns its last weights and duals."""
         match method:
             case Method.DUAL_ASCENT:
                 start = starts.at_mean_label(objective) if start is None else start
                 return ascent.maximize(objective, self._rows(), run, start)
-            case Method.FRANK_WOLFE:
-                return one_class.frank_wolfe(objective, run)
             case Method.NEWTON:
                 objective = lagrangian.softened(objective, lambda: self._mean_square, start)
                 path = self._path or Path(objective, self.plan.preconditioning)

@@ -17,34 +17,29 @@ PATIENCE = 25
 type Certifier = Callable[[Array], Array]  # columns of an iterate -> lower bounds on their optima
 
 
-class StoppingCriterion(NamedTuple):
-    """A limit on the duality gap, relative to the objective and to its fall from w = 0.
-
-    The second matters when C is tiny: w = 0 is then nearly optimal by value, and predicts nothing.
-    """
-
-    tolerance: float
-    negligible: float = 0.0  # a gap that is always small enough, for an optimum that may be 0
-
-    def allowed_gap(self, value: Array, value_at_zero: Array) -> Array:
-        scale = np.minimum(np.abs(value), value_at_zero - value)
-        floor = np.maximum(ROUNDING * np.abs(value), self.negligible)
-        return np.asarray(np.maximum(self.tolerance * scale, floor))
-
-
 class Incumbent:
     """For each target of a batch, the best weights seen and the best bound on the optimum."""
 
-    def __init__(self, n_weights: int, value_at_zero: Array, criterion: StoppingCriterion) -> None:
-        self.value_at_zero, self.criterion = value_at_zero, criterion
+    def __init__(self, n_weights: int, value_at_zero: Array, tolerance: float) -> None:
+        self.value_at_zero, self.tolerance = value_at_zero, tolerance
+        self.negligible = 0.0  # a gap that is always small enough, for an optimum that may be 0
         self.weights = np.zeros((n_weights, len(value_at_zero)), order="F")
         self.value, self.bound = value_at_zero.copy(), np.full(len(value_at_zero), -np.inf)
         self.estimate = self.bound.copy()  # of the optimum, where rounding hides a true bound
         self.iterations = np.zeros(len(value_at_zero), int)
 
+    def allowed_gap(self, value: Array, targets: Array | slice = slice(None)) -> Array:
+        """The stopping criterion. It is relative to the objective, and to its fall from w = 0.
+
+        The second matters when C is tiny: w = 0 is then nearly optimal, and predicts nothing.
+        """
+        scale = np.minimum(np.abs(value), self.value_at_zero[targets] - value)
+        floor = np.maximum(ROUNDING * np.abs(value), self.negligible)
+        allowed: Array = np.maximum(self.tolerance * scale, floor)
+        return allowed
+
     def is_within_tolerance(self, bound: Array) -> Array:
-        allowed = self.criterion.allowed_gap(self.value, self.value_at_zero)
-        return np.asarray(self.value - bound <= allowed)
+        return np.asarray(self.value - bound <= self.allowed_gap(self.value))
 
     def unproved(self) -> Array:
         return np.flatnonzero(~self.is_within_tolerance(self.bound))
@@ -65,7 +60,7 @@ class Run:
         self.time_left -= time
 
     def allowed_gap(self, value: Array) -> Array:
-        return self.best.criterion.allowed_gap(value, self.best.value_at_zero[self.targets])
+        return self.best.allowed_gap(value, self.targets)
 
     def review(self, weights: Array, value: Array, likely_gap: Array, certify: Certifier) -> Array:
         """Record an iterate, and return which of its columns go on.

@@ -13,7 +13,7 @@ from pylinear.objectives.certificate import lower_bound
 from pylinear.objectives.objective import Objective, stacked, unstacked
 from pylinear.places import Local
 from pylinear.solvers.dual.state import DualState, TrainingRows
-from pylinear.solvers.stopping import Incumbent, Run, StoppingCriterion
+from pylinear.solvers.stopping import Incumbent, Run
 
 LAG = 3.0  # the gap seen during a sweep exceeds the one at its end by about this factor
 SHRINKING_THRESHOLD = 0.1  # of the last sweep's largest projected gradient
@@ -56,7 +56,7 @@ def relative_gap_after(
 ) -> float:
     """The duality gap over the dual objective, after a trial of so many passes."""
     state = DualState(rows, objective.losses)
-    best = Incumbent(0, value_at_zero, StoppingCriterion(0))
+    best = Incumbent(0, value_at_zero, 0)
     sweeper, (value, gap) = _Sweeper(state, Run(best, np.arange(1))), state.begin_at_zero()
     with progress.part(0):
         sweeper.sweep_until(passes * len(rows.squares), value - gap, LAG)

@@ -14,12 +14,12 @@ from pylinear.places import Local
 from pylinear.solvers.newton import steps
 from pylinear.solvers.newton.preconditioner import Preconditioner, Preconditioning
 from pylinear.solvers.newton.starts import at_mean_label
-from pylinear.solvers.stopping import Incumbent, Run, StoppingCriterion
+from pylinear.solvers.stopping import Incumbent, Run
 
 THINNING = 8  # a sample has one row in so many
 # The weights of a smaller sample overfit so much that they save no time.
 SAMPLE_ROWS_PER_WEIGHT, MIN_SAMPLE_ROWS = 30, 4000
-SAMPLE_STEPS, SAMPLE_CRITERION = 8, StoppingCriterion(0.01)
+SAMPLE_STEPS, SAMPLE_TOLERANCE = 8, 0.01
 
 
 class Path:
@@ -55,7 +55,7 @@ class Path:
             weights = at_mean_label(objective)
             return objective.zeros() if weights is None else weights
         sample = objective._replace(shards=objective.shards.thinned(THINNING))
-        best = Incumbent(sample.n_weights, sample.value(sample.zeros()), SAMPLE_CRITERION)
+        best = Incumbent(sample.n_weights, sample.value(sample.zeros()), SAMPLE_TOLERANCE)
         run = Run(best, np.arange(len(sample.losses)))
         run.max_steps = SAMPLE_STEPS
         with progress.part(1 / THINNING):
