@@ -4,15 +4,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from pylinear import parallel
 from pylinear.arrays import Array
 from pylinear.matrix import Stored
 from pylinear.problems import SOLVERS, Problem, Task
 from pylinear.rule import Rule
+lazy from pylinear.reductions.cells import groups
 
 if TYPE_CHECKING:
     from pylinear.features.encoding import Encoding
     from pylinear.features.mapping import Mapping
     from pylinear.features.scaling import Scaling
+    from pylinear.reductions.cells import Cells
 
 NO_INDICES = (1, 0)  # the index range of rows that have no entries
 
@@ -21,7 +24,8 @@ class Model(NamedTuple):
     """Scores are `φ(x) @ weights + max(bias, 0) * bias_weights + offsets - rho`.
 
     `x` holds the features named by `feature_ids`. Without a mapping φ is the identity, and any
-    scaling is already folded into `weights` and `offsets`.
+    scaling is already folded into `weights` and `offsets`. With `cells`, a row is scored by its own
+    cell's weights and intercepts.
     """
 
     solver: int
@@ -39,6 +43,8 @@ class Model(NamedTuple):
     calibration: Array | None = None  # as in `Rule`
     folded_scale: Array | None = None  # without a mapping: the scale that `weights` include
     encoding: Encoding | None = None  # from a table to `x`
+    one_vs_one: bool = False  # as in `Rule`
+    cells: Cells | None = None
 
     @property
     def problem(self) -> Problem:
@@ -50,7 +56,11 @@ class Model(NamedTuple):
 
     @property
     def rule(self) -> Rule:
-        return Rule(self.problem, self.labels, self.calibration)
+        return Rule(self.problem, self.labels, self.calibration, self.one_vs_one)
+
+    @property
+    def n_targets(self) -> int:
+        return len(self.offsets)
 
     @property
     def input_scale(self) -> Array:
@@ -96,13 +106,31 @@ class Model(NamedTuple):
             "n_features": len(self.feature_ids),
             "mapping": mapping and mapping.name,
             "sigma": mapping and mapping.sigma,
+            "one_vs_one": self.one_vs_one,
         }
+
+    def of_cell(self, cell: int) -> Model:
+        assert self.cells
+        start, stop = self.cells.starts[cell : cell + 2].tolist()
+        mapping = self.mapping and self.mapping.restricted(start, stop)
+        weights, offsets = self.weights[start:stop], self.cells.intercepts[cell]
+        return self._replace(weights=weights, offsets=offsets, mapping=mapping, cells=None)
 
     def scores(self, X: Stored, unseen: Array | None = None) -> Array:
         """Decision values, (n_samples, targets), for rows whose columns are `feature_ids`.
 
         If the model `heeds_unseen`, `unseen` is each row's squared length in all other features.
         """
+        if self.cells:
+            scores = np.empty((X.shape[0], self.n_targets))
+
+            def fill(group: tuple[int, Array]) -> None:
+                scores[group[1]] = self.of_cell(group[0]).scores(X.take(group[1]))
+
+            parallel.each(fill, groups(self.cells.partition.nearest(X)))
+            return scores
+        if not len(self.weights):  # as in a cell with one class
+            return np.zeros((X.shape[0], 1)) + self.intercepts
         if self.mapping is None:
             return X.dot(self.weights) + self.intercepts
         scaled = self.scaling.apply(X) if self.scaling else X

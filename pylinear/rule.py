@@ -6,6 +6,8 @@ import numpy as np
 
 from pylinear.arrays import Array
 from pylinear.problems import Loss, Problem, Task
+from pylinear.reductions import CERTAIN
+lazy from pylinear.reductions.one_vs_one import coupled, votes
 
 
 class Rule(NamedTuple):
@@ -14,6 +16,7 @@ class Rule(NamedTuple):
     problem: Problem
     labels: Array  # int64, in LIBLINEAR's order; empty for regression and one-class
     calibration: Array | None = None  # (2, targets): slope and intercept of each target's sigmoid
+    one_vs_one: bool = False  # the targets are pairs of classes, of which there are three or more
 
     @property
     def outcomes(self) -> Array:
@@ -26,6 +29,8 @@ class Rule(NamedTuple):
 
     def class_scores(self, scores: Array) -> Array:
         """One column per label: with two classes, the second score is minus the first."""
+        if self.one_vs_one:
+            return votes(scores, len(self.labels))
         if len(self.labels) == 2:
             return np.column_stack([scores[:, 0], 0 - scores[:, 0]])
         return scores
@@ -34,24 +39,32 @@ class Rule(NamedTuple):
         """Each target's log-odds if the model is calibrated, and otherwise the scores."""
         if self.calibration is None:
             return scores
-        return np.asarray(scores * self.calibration[0] + self.calibration[1])
+        slopes, intercepts = self.calibration
+        return np.where(np.abs(scores) == CERTAIN, scores, scores * slopes + intercepts)
 
     def decide(self, scores: Array) -> Array:
         """Predictions: a score of exactly 0 gives the second label, and a tie the earliest.
 
         A calibrated model predicts its most probable label.
         """
+        if self.one_vs_one:
+            rank = self.class_scores if self.calibration is None else self.probabilities
+            return np.asarray(self.labels[rank(scores).argmax(axis=1)])
         scores = self.calibrated(scores)
         if self.problem.task is Task.REGRESSION:
             return scores[:, 0]
         if self.problem.task is Task.ONE_CLASS:
             return np.where(scores[:, 0] > 0, 1, -1)
         if len(self.labels) == 2:
-            return np.asarray(np.where(scores[:, 0] > 0, self.labels[0], self.labels[1]))
+            places = np.where(scores[:, 0] > 0, 0, 1)
+            chosen: Array = self.labels.take(places)
+            return chosen
         return np.asarray(self.labels[scores.argmax(axis=1)])
 
     def probabilities(self, scores: Array) -> Array:
         """Each class's sigmoid, normalised to sum to 1; in logarithms, so no score is too large."""
+        if self.one_vs_one:
+            return coupled(self.calibrated(scores), len(self.labels))
         logits = self.class_scores(self.calibrated(scores))
         logarithms = np.minimum(logits, 0) - np.log1p(np.exp(-np.abs(logits)))
         shares = np.exp(logarithms - logarithms.max(axis=1, keepdims=True))

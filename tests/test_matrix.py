@@ -18,7 +18,7 @@ KINDS = ["dense", "sparse", "short indices", "shifted", "computed"]
 
 
 def negated(X):
-    return -X.values
+    return Dense(-X.values)
 
 
 def build(kind, A, dtype, random):

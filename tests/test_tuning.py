@@ -16,7 +16,7 @@ import pylinear
 from pylinear.problems import SOLVERS
 from pylinear.python.api import dataset_of
 from pylinear.rule import Rule
-from pylinear.settings import METRIC_NAMES, Settings
+from pylinear.settings import CHOOSABLE, METRIC_NAMES, Settings
 from pylinear.workflow import metrics
 from pylinear.workflow.folds import plain_folds, stratified_folds
 from pylinear.workflow.validation import Validation, cross_validate
@@ -116,7 +116,7 @@ def test_stratified_folds_share_out_each_class(n_folds, seed):
 def test_a_fold_scores_as_a_model_trained_without_its_rows(options):
     X, y = make_data(11, n=90)
     X[7] *= 30  # an outlier would show in anything fitted to all rows
-    settings = Settings(solver=11, eps=1e-9, **options)
+    settings = Settings(solver=11, eps=1e-9, unset=CHOOSABLE - options.keys(), **options)
     data = dataset_of(X, y, None, settings)
     tallies = cross_validate(data, settings, Validation(3))
     for counted, rows in zip(tallies, held_out(plain_folds(data, 3)), strict=True):

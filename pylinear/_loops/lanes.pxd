@@ -1,6 +1,7 @@
 # cython: cdivision=True
 # A dot product whose partial sums the compiler may keep in vector registers.
 ctypedef fused Factor:
+    signed char
     float
     double
 

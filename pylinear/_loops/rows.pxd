@@ -5,6 +5,8 @@ from libc.stdint cimport int32_t, int64_t, uint16_t
 cdef struct Row:
     const double *doubles
     const float *singles
+    const signed char *bytes
+    double unit  # what 1 stands for in `bytes`
     const int32_t *indices
     const uint16_t *short_indices
     Py_ssize_t length
@@ -15,6 +17,8 @@ cdef class Rows:
     cdef object arrays
     cdef const double *doubles
     cdef const float *singles
+    cdef const signed char *bytes
+    cdef double unit
     cdef const int32_t *indices
     cdef const uint16_t *short_indices
     cdef const int64_t *starts
@@ -34,6 +38,8 @@ cdef class Rows:
 
 
 cdef inline double value_at(const Row *row, Py_ssize_t position) noexcept nogil:
+    if row.bytes:
+        return row.unit * row.bytes[position]
     return row.doubles[position] if row.doubles else row.singles[position]
 
 

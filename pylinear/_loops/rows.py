@@ -1,7 +1,8 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
 """Operations on one row: the only compiled code that knows how rows are stored.
 
-Values are float32 or float64, dense or sparse; the arithmetic is always float64.
+Values are float32 or float64, dense or sparse, or dense 8-bit multiples of a unit. The arithmetic
+is always float64.
 """
 
 import cython
@@ -10,7 +11,7 @@ from cython.cimports.pylinear._loops.cpu import dispatched, prefetch
 from cython.cimports.pylinear._loops.lanes import inner
 
 Index = cython.typedef(cython.Py_ssize_t)
-Real = cython.fused_type(cython.float, cython.double)
+Real = cython.fused_type(cython.schar, cython.float, cython.double)
 Column = cython.fused_type(int32_t, uint16_t)
 
 CACHE_LINE = cython.declare(cython.const[Index], 64)
@@ -26,12 +27,15 @@ class Rows:
     `values` is flat. Dense rows have no `indices` and no `starts`.
     """
 
-    def __init__(self, values, indices, starts, n_stored: Index, bias: cython.double):
+    def __init__(self, values, indices, starts, n_stored: Index, bias: cython.double, unit=1.0):
         self.arrays = (values, indices, starts)
         self.n_stored = n_stored
         self.width = n_stored + (bias >= 0)
-        self.bias = max(bias, 0)
-        if values.itemsize == 8:
+        self.bias, self.unit = max(bias, 0), unit
+        if values.itemsize == 1:
+            small: cython.const[cython.schar][::1] = values
+            self.bytes = cython.address(small[0])
+        elif values.itemsize == 8:
             doubles: cython.const[cython.double][::1] = values
             self.doubles = cython.address(doubles[0])
         else:
@@ -59,6 +63,7 @@ class Rows:
         row.short_indices = self.short_indices + start if self.short_indices else cython.NULL
         row.doubles = self.doubles + start if self.doubles else cython.NULL
         row.singles = self.singles + start if self.singles else cython.NULL
+        row.bytes, row.unit = self.bytes + start if self.bytes else cython.NULL, self.unit
         return row
 
     @cython.cfunc
@@ -74,7 +79,9 @@ class Rows:
     def prefetch_entries(self, i: Index) -> cython.void:
         row = self.row(i)
         length: Index = min(row.length, PREFETCHED_ENTRIES)
-        if row.doubles:
+        if row.bytes:
+            _prefetch_bytes(row.bytes, length)
+        elif row.doubles:
             _prefetch_bytes(row.doubles, 8 * length)
         else:
             _prefetch_bytes(row.singles, 4 * length)
@@ -90,7 +97,10 @@ class Rows:
         """xᵢ·w"""
         row = self.row(i)
         total: cython.double = 0
-        if row.doubles and row.short_indices:
+        if row.bytes:
+            _dot(row.bytes, row.indices, row.length, w, cython.address(total))
+            total *= row.unit
+        elif row.doubles and row.short_indices:
             _dot(row.doubles, row.short_indices, row.length, w, cython.address(total))
         elif row.doubles:
             _dot(row.doubles, row.indices, row.length, w, cython.address(total))
@@ -106,7 +116,9 @@ class Rows:
     def add(self, i: Index, scale: cython.double, w: cython.p_double) -> cython.void:
         """w += scale·xᵢ"""
         row = self.row(i)
-        if row.doubles and row.short_indices:
+        if row.bytes:
+            _add(row.bytes, row.indices, row.length, scale * row.unit, w)
+        elif row.doubles and row.short_indices:
             _add(row.doubles, row.short_indices, row.length, scale, w)
         elif row.doubles:
             _add(row.doubles, row.indices, row.length, scale, w)
@@ -137,7 +149,9 @@ class Rows:
     def expand_float(self, i: Index, scale: cython.double, out: cython.p_float) -> cython.void:
         """out = scale·xᵢ, with its zeros."""
         row = self.row(i)
-        if row.doubles and row.short_indices:
+        if row.bytes:
+            _expand(row.bytes, row.indices, row.length, scale * row.unit, self.n_stored, out)
+        elif row.doubles and row.short_indices:
             _expand(row.doubles, row.short_indices, row.length, scale, self.n_stored, out)
         elif row.doubles:
             _expand(row.doubles, row.indices, row.length, scale, self.n_stored, out)
@@ -157,7 +171,11 @@ class Rows:
         """out = xᵢᵀW, for W of shape (width, k) in C order."""
         row = self.row(i)
         j: Index
-        if row.doubles and row.short_indices:
+        if row.bytes:
+            _dot_many(row.bytes, row.indices, row.length, W, k, out)
+            for j in range(k):
+                out[j] *= row.unit
+        elif row.doubles and row.short_indices:
             _dot_many(row.doubles, row.short_indices, row.length, W, k, out)
         elif row.doubles:
             _dot_many(row.doubles, row.indices, row.length, W, k, out)
@@ -178,14 +196,16 @@ class Rows:
         """W += xᵢ scalesᵀ, for W of shape (width, k) in C order."""
         row = self.row(i)
         j: Index
-        if row.doubles and row.short_indices:
-            _add_many(row.doubles, row.short_indices, row.length, scales, k, W)
+        if row.bytes:
+            _add_many(row.bytes, row.indices, row.length, scales, k, W, row.unit)
+        elif row.doubles and row.short_indices:
+            _add_many(row.doubles, row.short_indices, row.length, scales, k, W, 1)
         elif row.doubles:
-            _add_many(row.doubles, row.indices, row.length, scales, k, W)
+            _add_many(row.doubles, row.indices, row.length, scales, k, W, 1)
         elif row.short_indices:
-            _add_many(row.singles, row.short_indices, row.length, scales, k, W)
+            _add_many(row.singles, row.short_indices, row.length, scales, k, W, 1)
         else:
-            _add_many(row.singles, row.indices, row.length, scales, k, W)
+            _add_many(row.singles, row.indices, row.length, scales, k, W, 1)
         if self.bias:
             for j in range(k):
                 W[self.n_stored * k + j] += self.bias * scales[j]
@@ -368,18 +388,19 @@ def _add_many(
     scales: cython.p_const_double,
     k: Index,
     W: cython.p_double,
+    unit: cython.double,
 ) -> dispatched:
     j: Index = 0
     while k - j >= 16:
-        j += _add_strip(values, indices, length, scales + j, k, W + j, 16)
+        j += _add_strip(values, indices, length, scales + j, k, W + j, unit, 16)
     if k - j >= 12:
-        j += _add_strip(values, indices, length, scales + j, k, W + j, 12)
+        j += _add_strip(values, indices, length, scales + j, k, W + j, unit, 12)
     if k - j >= 8:
-        j += _add_strip(values, indices, length, scales + j, k, W + j, 8)
+        j += _add_strip(values, indices, length, scales + j, k, W + j, unit, 8)
     if k - j >= 4:
-        j += _add_strip(values, indices, length, scales + j, k, W + j, 4)
+        j += _add_strip(values, indices, length, scales + j, k, W + j, unit, 4)
     while j < k:
-        j += _add_strip(values, indices, length, scales + j, k, W + j, 1)
+        j += _add_strip(values, indices, length, scales + j, k, W + j, unit, 1)
 
 
 @cython.cfunc
@@ -393,13 +414,14 @@ def _add_strip(
     scales: cython.p_const_double,
     k: Index,
     W: cython.p_double,
+    unit: cython.double,
     strip: Index,
 ) -> Index:
     sums = cython.declare(cython.double[16])
     p: Index
     lane: Index
     for p in range(length):
-        value: cython.double = values[p]
+        value: cython.double = unit * values[p] if Real is cython.schar else values[p]
         weights: cython.p_double = W + (indices[p] if indices else p) * k
         for lane in range(strip):  # all loads before any store, or overlap could not be ruled out
             sums[lane] = weights[lane] + value * scales[lane]

@@ -17,7 +17,7 @@ FLAGS = ("free_bias", "balanced", "fixed_norm")
 
 def heaviest(model: Model) -> list[dict[str, Any]]:
     """The features with the largest weights after scaling; mapped ones have no names to list."""
-    if model.mapping:
+    if model.mapping or model.cells or model.one_vs_one:
         return []
     weights = model.scaled_weights
     sizes = np.maximum(weights.max(axis=1), -weights.min(axis=1))
@@ -56,6 +56,7 @@ def lines(model: Model) -> list[str]:
         "left out": model.encoding and printable(", ".join(model.encoding.left_out)),
         "scale": record.get("scale"),
         "mapping": mapping and f"{mapping.name}, sigma = {mapping.sigma:g}, seed = {mapping.seed}",
+        "models": structure(model),
         "weights": f"{rows} x {targets}, of which {np.count_nonzero(model.weights)} are not 0",
         "rho": model.rho,
         "calibrated": model.calibration is not None and "yes",
@@ -72,6 +73,14 @@ def lines(model: Model) -> list[str]:
         towards = "" if feature["label"] is None else f"  for label {word(feature['label'])}"
         described.append(f"{title:>{width}} {feature['weight']:+.6g}{towards}")
     return described
+
+
+def structure(model: Model) -> str:
+    """Empty unless the model has pairs or cells."""
+    parts = [f"{model.n_targets} pairs of classes"] if model.one_vs_one else []
+    if model.cells:
+        parts.append(f"{len(model.cells.intercepts)} cells")
+    return " in each of ".join(parts)
 
 
 def _features(model: Model) -> str:

@@ -9,9 +9,11 @@ from pylinear import parallel
 from pylinear.cli import table_options
 from pylinear.cli.common import CONTEXT, echo_json, stage
 from pylinear.cli.train_options import Job, TrainCommand, interpret, with_options
+from pylinear.cli.words import chosen_words, repeating_words
 from pylinear.errors import PylinearError
 from pylinear.settings import Settings
 lazy from pylinear import extras
+lazy from pylinear.cli.description import structure
 lazy from pylinear.cli.tuning import Tuning
 lazy from pylinear.formats.libsvm import read_row_weights
 lazy from pylinear.formats.models import CANNOT_SAVE, load_model, text_format_obstacle, write_model
@@ -44,7 +46,11 @@ def command(**options: Any) -> None:
         if job.validates:
             tuning = Tuning(settings, job, stack)
         _check_format(
-            job, table=bool(job.table), mapped=bool(settings.mapping), calibrated=settings.calibrate
+            job,
+            table=bool(job.table),
+            mapped=bool(settings.mapping),
+            divided=bool(settings.one_vs_one or settings.cells),
+            calibrated=settings.calibrate,
         )
         if (path := job.model_path) is not None:
             output = stack.enter_context(open_output(path, inputs=job.inputs, failure=CANNOT_SAVE))
@@ -71,12 +77,15 @@ def command(**options: Any) -> None:
                 parallel.interruptible(lambda: review_model(data, settings, model))
             del data
             write_model(model, output, job.format)
-            results |= {"model": path} | model.facts()
+            facts = model.facts()
+            results |= {"model": path} | facts
+            if job.as_json:
+                results["options"] = repeating_words(facts)
         # Printing comes before the files take their names, so a failure here leaves the old ones.
         if job.as_json:
             echo_json(results, err=path == "-")
         elif path is not None and not job.quiet and not tuning:
-            click.echo(_summary(model), err=path == "-")
+            click.echo(_summary(model, settings), err=path == "-")
 
 
 def _check_format(job: Job, **facts: Any) -> None:
@@ -118,10 +127,18 @@ def _read(job: Job, settings: Settings, cluster: Cluster | None, table: Source |
     return data if weights is None else data.weighted(weights)
 
 
-def _summary(model: Model) -> str:
-    lines = []
+def _summary(model: Model, given: Settings) -> str:
+    lines, facts = [], model.facts()
     if mapping := model.mapping:
-        lines.append(f"{mapping.name}: {mapping.n_outputs} features, sigma = {mapping.sigma:g}")
+        kind = "support vectors" if given.has_exact_kernel else "features"
+        scale = f"--scale {facts['scale']}" if model.scaling and facts["scale"] else "no scaling"
+        lines.append(
+            f"{mapping.name}: {mapping.n_outputs} {kind}, sigma = {mapping.sigma:g} after {scale}"
+        )
+    if model.one_vs_one or model.cells:
+        lines.append(f"models: {structure(model)}")
+    if mapping and given.sigma is None:
+        lines.append(f"options: {' '.join(chosen_words(facts))}")
     lines.append(f"optimization finished, #iter = {model.training['iterations']}")
     lines.append(f"Objective value = {model.training['objective']:f}")
     return "\n".join(lines)

@@ -19,9 +19,19 @@ from pylinear.cli.common import (
 )
 from pylinear.cli.libsvm_flags import GAMMA_ALONE, refuse_libsvm_flag
 from pylinear.cli.table_options import TABLE_OPTIONS, numbered_weights, roles_of
+from pylinear.cli.words import ARGUMENTS
 from pylinear.errors import PylinearError
 from pylinear.problems import SOLVERS
-from pylinear.settings import FORMATS, MAPPINGS, METRIC_NAMES, SCALINGS, Settings, sigma_of
+from pylinear.settings import (
+    ALL_ROWS,
+    CHOOSABLE,
+    FORMATS,
+    MAPPINGS,
+    METRIC_NAMES,
+    SCALINGS,
+    Settings,
+    sigma_of,
+)
 from pylinear.tables.roles import Roles, with_table_defaults
 
 GRID_NAMES = {"c": "C", "sigma": "sigma", "p": "p", "nu": "nu"}
@@ -93,6 +103,7 @@ class TrainCommand(Command):
                 words.append(word)
                 if word in valued and (value := next(rest, None)) is not None:
                     words.append(value)
+        context.meta[ARGUMENTS] = tuple(words)
         return super().parse_args(context, words)
 
 
@@ -109,6 +120,12 @@ def _grid(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict
     return grid
 
 
+def _components(context: click.Context, option: click.Parameter, text: str | None) -> int | None:
+    if text is None:
+        return None
+    return ALL_ROWS if text == "all" else int(click.INT(text, option, context))
+
+
 def _flag(*names: str, help: str) -> Any:
     return click.option(*names, is_flag=True, help=help)
 
@@ -123,7 +140,7 @@ def _valued(usage: str, name: str, kind: Any, help: str, **more: Any) -> Any:
 
 OPTIONS = [
     _valued("-s type", "solver", int, f"\b\nThe problem (default 1, or 2 with -C):\n{SOLVER_HELP}"),
-    _valued("-c cost", "C", float, "The parameter C (default 1)."),
+    _valued("-c cost", "C", float, "The parameter C (default 1, or more if sigma is automatic)."),
     _valued("-p epsilon", "p", float, "Half-width of regression's loss-free band (default 0.1)."),
     _valued("-n nu", "nu", float, "The one-class SVM's share of outliers (default 0.5)."),
     _valued("-e epsilon", "eps", float, "Tolerance; LIBLINEAR's default gives a gap of 0.1%."),
@@ -148,9 +165,18 @@ OPTIONS = [
     _flag("--sorf", help="Map with structured orthogonal random features."),
     _flag("--nystroem", help="Map with the kernel at sampled rows."),
     _flag("--fixed-norm", help="With --orf, give all frequencies one length."),
-    _valued("--components D", "components", int, "Frequencies or landmarks (default 512 to 2048)."),
+    _valued(
+        "--components D",
+        "components",
+        str,
+        "Frequencies or landmarks (default 512 to 2048); all, with --nystroem, is exact.",
+        callback=_components,
+    ),
+    _valued("--bits N", "bits", int, "Hold each Fourier feature in 8 bits, or 32 (default)."),
     _valued("--sigma S", "sigma", float, "The kernel's width (default: from the data)."),
     _valued("-g G", "gamma", float, "The same as LIBSVM gives it: G = 1/(2 S^2)."),
+    _flag("--one-vs-one", help="Train a model for each pair of classes, and let them vote."),
+    _valued("--cells N", "cells", int, "Part the rows into N cells, each with a model of its own."),
     _valued("--seed N", "seed", int, "Seed of every random choice (default 0)."),
     _valued("--scale NAME", "scale", SCALINGS, "Scale each feature: {}."),
     _flag("--balanced", help="Weigh classes inversely to their size."),
@@ -208,10 +234,12 @@ def interpret(options: dict[str, Any]) -> tuple[Settings, Job]:
     options["table"] = roles_of(options)
     if options["table"] is None:
         options["class_weights"] += numbered_weights(options["named_weights"])
-    given = {name: options[name] for name in Settings._fields if options[name] is not None}
+    given = {name: options[name] for name in Settings._fields if options.get(name) is not None}
     options["given"] = frozenset(given)
     job = Job(**{name: options[name] for name in Job._fields})
     settings = Settings(solver=2 if job.automatic else 1)._replace(**given)
+    if "sigma" not in job.grid:
+        settings = settings._replace(unset=CHOOSABLE - job.given)
     _refuse_idle_options(job, settings.calibrate)
     require_one_standard_input(*job.inputs)
     if job.table:

@@ -15,6 +15,7 @@ from pylinear.errors import PylinearError
 from pylinear.formats.output import CANNOT_WRITE, open_output
 from pylinear.settings import DEFAULT_FOLDS, Settings
 from pylinear.workflow.dataset import Dataset
+from pylinear.workflow.defaults import with_defaults
 from pylinear.workflow.metrics import Tally, squared_correlation
 from pylinear.workflow.search import Trial, best_of, search
 from pylinear.workflow.space import Space
@@ -51,6 +52,7 @@ class Tuning:
         results = {"metric": self.metric_name, "folds": self.validation.n_folds}
         if not self.job.searches:
             return self.settings, results | self._validate(data)
+        self.settings = with_defaults(data, settings)
         self._say(f"Doing parameter search with {self.validation.n_folds}-fold cross validation.")
         with stage("searching", self.job.quiet):
             trials = parallel.interruptible(

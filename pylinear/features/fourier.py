@@ -43,7 +43,11 @@ class Waves(Mapping):
         half = self.n_outputs // 2
         np.sin(phases, out=out[:, :half])
         np.cos(phases, out=out[:, half:])
-        out *= half**-0.5
+        out *= self.amplitude
+
+    @property
+    def amplitude(self) -> float:
+        return float((self.n_outputs // 2) ** -0.5)
 
 
 class Fourier(Waves):

@@ -31,6 +31,29 @@ class Mapping(ABC):
         parallel.each(lambda block: self._fill(block[1], out[block[0]]), self._blocks(X))
         return out
 
+    def stored(self, X: Matrix, bits: int | None = None) -> Dense:
+        """φ(X) for training. In 8 bits, the rounding is still far below the sampling error."""
+        if bits != 8:
+            return Dense(self.transform(X))
+        out, unit = np.empty((X.shape[0], self.n_outputs), np.int8), self.amplitude / 127
+
+        def fill(block: tuple[slice, Stored]) -> None:
+            features = self.transform(block[1])
+            features /= unit
+            np.rint(features, out=out[block[0]], casting="unsafe")
+
+        parallel.each(fill, self._blocks(X))
+        return Dense(out, unit)
+
+    @property
+    def amplitude(self) -> float:
+        """The largest size of a feature."""
+        return 1.0
+
+    def restricted(self, start: int, stop: int) -> Mapping:
+        """That of the cell which owns these rows of a model's weights."""
+        return self
+
     def dot(self, X: Matrix, weights: Array) -> Array:
         """φ(X) @ weights, without holding all of φ(X)."""
         scores = np.empty((X.shape[0], weights.shape[1]))

@@ -31,6 +31,7 @@ def write_model(model: Model, file: Writable, format: str) -> None:
     if obstacle := text_format_obstacle(
         table=model.encoding is not None,
         mapped=model.mapping is not None,
+        divided=model.one_vs_one or model.cells is not None,
         calibrated=model.calibration is not None,
         index_range=model.index_range,
         labels=model.labels,
@@ -43,6 +44,7 @@ def text_format_obstacle(
     *,
     table: bool = False,
     mapped: bool = False,
+    divided: bool = False,
     calibrated: bool = False,
     index_range: tuple[int, int] = NO_INDICES,
     labels: Array | None = None,
@@ -53,6 +55,8 @@ def text_format_obstacle(
         obstacle = "the columns of a table"
     elif mapped:
         obstacle = "a mapping"
+    elif divided:
+        obstacle = "pairs or cells"
     elif calibrated:
         obstacle = "calibration"
     elif least == 0:

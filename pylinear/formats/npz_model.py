@@ -16,16 +16,19 @@ from pylinear.model import Model
 from pylinear.parallel import over_ranges
 from pylinear.problems import SOLVERS, Task
 from pylinear.settings import MAPPINGS
+lazy from pylinear.features import nystroem
 lazy from pylinear.features.encoding import Encoding
 lazy from pylinear.features.fourier import Fourier
 lazy from pylinear.features.hadamard import Hadamard
-lazy from pylinear.features.nystroem import Nystroem
+lazy from pylinear.features.landmarks import Landmarks
 lazy from pylinear.features.scaling import Scaling
+lazy from pylinear.reductions.cells import Cells
+lazy from pylinear.reductions.one_vs_one import n_pairs
 
 FORMAT_VERSION = 2
 MAPPING_PREFIX = "mapping_"
 _CHECK_BLOCK = 1 << 17  # values at a time, so that the flags stay in the cache
-_OWN_KEYS = ("format_version", "solver", "bias", "mapping", "sigma", "index_range")
+_OWN_KEYS = ("format_version", "solver", "bias", "mapping", "sigma", "index_range", "one_vs_one")
 
 
 def write(model: Model, file: Writable) -> None:
@@ -36,6 +39,7 @@ def write(model: Model, file: Writable) -> None:
         "bias": float(model.bias),
         "mapping": mapping.name if mapping else None,
         "sigma": float(mapping.sigma) if mapping else None,
+        "one_vs_one": model.one_vs_one,
         "index_range": [int(index) for index in model.index_range],
     }
     if mapping:
@@ -59,6 +63,8 @@ def write(model: Model, file: Writable) -> None:
         arrays["folded_scale"] = model.folded_scale
     if model.encoding:
         arrays["encoding"] = model.encoding.to_array()
+    if model.cells:
+        arrays |= model.cells.arrays()
     write_arrays(arrays, file)
 
 
@@ -84,8 +90,16 @@ def read(source: Source) -> Model:
         raise ValueError("'feature_ids' goes outside 'index_range'")
 
     n_inputs, n_targets = len(feature_ids), problem.n_targets(len(labels))
-    transforms = _read_transforms(arrays, meta, n_inputs) if meta["mapping"] else {}
-    n_rows = transforms["mapping"].n_outputs if transforms else n_inputs
+    if is_paired := meta.get("one_vs_one", False):
+        if is_paired is not True or len(labels) < 3:
+            raise ValueError("'one_vs_one' in 'meta' does not suit the labels")
+        n_targets = n_pairs(len(labels))
+    transforms: dict[str, Any] = {"one_vs_one": is_paired}
+    if meta["mapping"]:
+        transforms |= _read_transforms(arrays, meta, n_inputs, is_paired * len(labels))
+    if "cell_starts" in arrays:
+        transforms["cells"] = Cells.restore(arrays, n_inputs, n_targets)
+    shape = _weights_shape(transforms.get("mapping"), transforms.get("cells"), n_inputs, n_targets)
     if "calibration" in arrays:
         transforms["calibration"] = checked(arrays, "calibration", np.float64, 2, n_targets)
     if "folded_scale" in arrays:
@@ -95,7 +109,7 @@ def read(source: Source) -> Model:
         transforms["encoding"] = Encoding.restore(text, n_inputs, labels)
     return Model(
         solver=meta["solver"],
-        weights=checked(arrays, "weights", np.float64, n_rows, n_targets),
+        weights=checked(arrays, "weights", np.float64, *shape),
         feature_ids=feature_ids,
         index_range=(least, greatest),
         bias=float(meta["bias"]),
@@ -106,6 +120,19 @@ def read(source: Source) -> Model:
         training={key: value for key, value in meta.items() if key not in _OWN_KEYS},
         **transforms,
     )
+
+
+def _weights_shape(
+    mapping: Any, cells: Cells | None, n_inputs: int, n_targets: int
+) -> tuple[int, int]:
+    n_rows = mapping.n_outputs if mapping else n_inputs
+    if mapping and isinstance(mapping, Landmarks):  # which the cells part among themselves
+        if cells and (cells.starts[-1] != n_rows or "whitening" in mapping.arrays()):
+            raise ValueError("the cells do not fit the mapping's landmarks")
+        return n_rows, mapping.owners.n_classes - 1 if mapping.owners else n_targets
+    if cells and not np.isin(np.diff(cells.starts), (0, n_rows)).all():
+        raise ValueError("a cell's weights do not fit the features")
+    return cells.starts[-1] if cells else n_rows, n_targets
 
 
 def _read_meta(arrays: dict[str, Array]) -> dict[str, Any]:
@@ -136,7 +163,7 @@ def _read_meta(arrays: dict[str, Array]) -> dict[str, Any]:
 
 
 def _read_transforms(
-    arrays: dict[str, Array], meta: dict[str, Any], n_inputs: int
+    arrays: dict[str, Array], meta: dict[str, Any], n_inputs: int, n_paired: int
 ) -> dict[str, Any]:
     own = {
         key.removeprefix(MAPPING_PREFIX): array
@@ -147,7 +174,7 @@ def _read_transforms(
         "rff": partial(Fourier.restore, "rff"),
         "orf": partial(Fourier.restore, "orf"),
         "sorf": Hadamard.restore,
-        "nystroem": Nystroem.restore,
+        "nystroem": partial(nystroem.restore, n_paired=n_paired),
     }
     mapping = restorers[meta["mapping"]](meta["sigma"], meta["seed"], n_inputs, own)
     if not any(key.startswith("scaling_") for key in arrays):

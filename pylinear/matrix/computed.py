@@ -13,7 +13,7 @@ class Computed(Matrix):
     """transform(source), row by row. A row that has weight 0 for every target is never computed."""
 
     def __init__(
-        self, source: Matrix, transform: Callable[[Matrix], Array], width: int, bias: float = -1.0
+        self, source: Matrix, transform: Callable[[Matrix], Dense], width: int, bias: float = -1.0
     ) -> None:
         self.source, self.transform, self.width, self.bias = source, transform, width, bias
         self.shape = (source.shape[0], width + (bias >= 0))
@@ -51,7 +51,7 @@ class Computed(Matrix):
         return Computed(self.source, self.transform, self.width, bias)
 
     def _stored(self) -> Dense:
-        return Dense(self.transform(self.source)).with_bias(self.bias)
+        return self.transform(self.source).with_bias(self.bias)
 
     def _in_use(self, R: Array) -> tuple[Dense, Array]:
         rows = np.flatnonzero(R.any(axis=1))

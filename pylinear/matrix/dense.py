@@ -17,29 +17,32 @@ BLOCK_CELLS = 1 << 17
 
 
 class Dense(Stored):
-    def __init__(self, values: Array) -> None:
-        self.values = values
+    def __init__(self, values: Array, unit: float = 1.0) -> None:
+        """`values` are float32 or float64, or int8 multiples of `unit`."""
+        self.values, self.unit = values, unit
         self.shape = (values.shape[0], values.shape[1])
         self.n_entries = values.size
 
     def _compile(self) -> Rows:
-        return Rows(self.values.reshape(-1), None, None, self.values.shape[1], self.bias)
+        return Rows(
+            self.values.reshape(-1), None, None, self.n_stored_columns, self.bias, self.unit
+        )
 
     def row_range(self, start: int, stop: int) -> Self:
-        return type(self)(self.values[start:stop]).with_bias(self.bias)
+        return type(self)(self.values[start:stop], self.unit).with_bias(self.bias)
 
     def take(self, rows: Array) -> Dense:
-        return Dense(self.values.take(rows, axis=0)).with_bias(self.bias)
+        return Dense(self.values.take(rows, axis=0), self.unit).with_bias(self.bias)
 
     def compressed(self) -> Sparse:
-        block = self.values.astype(np.float64)
+        block = self._in_float64(slice(None))
         starts = np.concatenate([[0], np.count_nonzero(block, axis=1).cumsum()])
         return Sparse(
             block[block != 0], block.nonzero()[1].astype(np.int32), starts, block.shape[1]
         )
 
     def scaled(self, scale: Array, shift: Array) -> Dense:
-        values = self.values * scale
+        values = self.values * (self.unit * scale)
         values += shift
         return Dense(values)
 
@@ -78,4 +81,9 @@ class Dense(Stored):
         size = max(BLOCK_CELLS // (self.shape[1] + n_targets), 64)
         for first in range(start, stop, size):
             span = slice(first, min(first + size, stop))
-            yield span, self.values[span].astype(np.float64, copy=False)
+            yield span, self._in_float64(span)
+
+    def _in_float64(self, rows: slice) -> Array:
+        if self.unit == 1:
+            return self.values[rows].astype(np.float64, copy=False)
+        return np.asarray(self.values[rows] * self.unit)

@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from pylinear import progress
+
 
 class OneEach(NamedTuple):
     """An argument that differs from one worker to the next."""
@@ -40,6 +42,12 @@ class Spread[Piece](ABC):
     @abstractmethod
     def regroup(self, function: Callable[..., Any], *arguments: Any) -> Spread[Any]:
         """`function(spread, *arguments)` on each process's own `Local` share of the shards."""
+
+    def each[Item, Result](
+        self, function: Callable[[Item], Result], items: Sequence[Item]
+    ) -> list[Result]:
+        """Tasks that need no piece, shared among the processes that hold the shards."""
+        return progress.each(function, items)
 
     @property
     def whole(self) -> Piece | None:

@@ -9,7 +9,7 @@ import os
 import pickle
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial, reduce
 from importlib.metadata import PackageNotFoundError, version
@@ -223,6 +223,14 @@ class Remote[Piece](Spread[Piece]):
     def regroup(self, function: Callable[..., Any], *arguments: Any) -> Remote[Any]:
         return Remote(self.cluster, self._call("regroup", function, *arguments))
 
+    def each[Item, Result](
+        self, function: Callable[[Item], Result], items: Sequence[Item]
+    ) -> list[Result]:
+        count = len(self.cluster.workers)
+        hands = OneEach([pickle.dumps(items[worker::count]) for worker in range(count)])
+        dealt = self.cluster.gather(self.cluster.submit(_run_each, (function, hands)))
+        return [dealt[number % count][number // count] for number in range(len(items))]
+
     def _call(self, method: str, *arguments: Any) -> list[Any]:
         return self.cluster.submit(getattr(Local, method), (self, *arguments))
 
@@ -231,6 +239,10 @@ def _run(pickled: bytes, n_threads: int, *inputs: Any) -> Any:
     function, arguments = pickle.loads(pickled)
     with parallel.threads(n_threads), np.errstate(all="ignore"):
         return function(*(inputs[a.number] if isinstance(a, _Slot) else a for a in arguments))
+
+
+def _run_each(function: Callable[[Any], Any], items: bytes) -> list[Any]:
+    return parallel.each(function, pickle.loads(items))
 
 
 def _signature(path: str) -> tuple[int, bytes] | None:

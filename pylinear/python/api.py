@@ -20,7 +20,7 @@ from pylinear.formats.output import open_output
 from pylinear.matrix import Sparse
 from pylinear.problems import Task
 from pylinear.python import inputs
-from pylinear.settings import FORMATS, Settings
+from pylinear.settings import ALL_ROWS, FORMATS, Settings
 from pylinear.workflow import training
 from pylinear.workflow.budget import budget_of
 from pylinear.workflow.dataset import Dataset
@@ -134,20 +134,23 @@ def train(
     label: str | None = None,
     ignore: Iterable[str] = (),
     categorical: Iterable[str] = (),
-    solver: int = 1,
-    C: float = 1.0,
-    p: float = 0.1,
+    solver: int | None = None,
+    C: float | None = None,
+    p: float | None = None,
     nu: float = 0.5,
     eps: float | None = None,
     bias: float | None = None,
     free_bias: bool = False,
     class_weight: Mapping[Any, float] | Literal["balanced"] | None = None,
     sample_weight: ArrayLike | None = None,
-    scale: Literal["minmax", "maxabs", "standard", "none"] | None = None,
+    scale: Literal["auto", "minmax", "maxabs", "standard", "none"] | None = None,
     mapping: Literal["rff", "orf", "sorf", "nystroem"] | None = None,
-    components: int | None = None,
+    components: int | Literal["all"] | None = None,
     sigma: float | None = None,
     fixed_norm: bool = False,
+    bits: int | None = None,
+    one_vs_one: bool = False,
+    cells: int | None = None,
     calibrate: bool = False,
     seed: int = 0,
     threads: int | None = None,
@@ -171,30 +174,32 @@ def train(
     if not (is_named or isinstance(class_weight, Mapping)) or any(c != int(c) for c, _ in by_class):
         raise PylinearError("class_weight must be 'balanced', or map whole labels to weights")
     settings = Settings(
-        solver=index(solver),
-        C=float(C),
-        p=float(p),
+        solver=1 if solver is None else index(solver),
+        C=1.0 if C is None else float(C),
+        p=0.1 if p is None else float(p),
         nu=float(nu),
         eps=None if eps is None else float(eps),
         bias=-1.0 if bias is None else float(bias),
         free_bias=bool(free_bias),
         class_weights=tuple((int(label), float(weight)) for label, weight in by_class),
         balanced=isinstance(class_weight, str),
-        scale=None if scale == "none" else scale,
+        scale=scale,
         mapping=mapping,
-        components=None if components is None else index(components),
+        components=ALL_ROWS if components == "all" else _whole(components),
+        bits=_whole(bits),
+        one_vs_one=bool(one_vs_one),
+        cells=_whole(cells),
         sigma=None if sigma is None else float(sigma),
         fixed_norm=bool(fixed_norm),
         calibrate=bool(calibrate),
         seed=index(seed),
-        threads=None if threads is None else index(threads),
+        threads=_whole(threads),
         memory=sizes.parse_size(memory) if isinstance(memory, str) else memory,
     )
+    choosable = {"solver": solver, "C": C, "p": p, "bias": bias, "scale": scale}
+    settings = settings._replace(unset=frozenset(n for n in choosable if choosable[n] is None))
     if roles:
-        given = {"scale": scale, "bias": bias}
-        settings = with_table_defaults(
-            settings, [name for name in given if given[name] is not None]
-        )
+        settings = with_table_defaults(settings, choosable.keys() - settings.unset)
     settings = settings.validated()
     with parallel.threads(settings.threads):
         if roles:
@@ -205,6 +210,10 @@ def train(
         model = training.train(data, settings, start._model if start else None)
         review_model(data, settings, model)
     return Model(model, settings.threads)
+
+
+def _whole(value: Any) -> int | None:
+    return None if value is None else index(value)
 
 
 def dataset_of(

@@ -49,7 +49,7 @@ class RandomFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         y = np.zeros(X.shape[0])
         data = api.dataset_of(X, y, None, settings, first_index=0, keep_empty=True)
         with parallel.threads(settings.threads):
-            self._mapping = fit_mapping(data.X, data, settings)
+            self._mapping = fit_mapping(data, settings)
         self._columns, self.sigma_ = data.feature_ids, self._mapping.sigma
         self._n_features_out = min(self.n_components or np.inf, self._mapping.n_outputs)
         return self

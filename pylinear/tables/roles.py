@@ -32,4 +32,4 @@ def with_table_defaults(settings: Settings, given: Collection[str]) -> Settings:
     if "bias" not in given and not is_one_class:
         is_free = settings.free_bias or settings.problem.allows_free_bias
         settings = settings._replace(bias=1.0, free_bias=is_free)
-    return settings
+    return settings._replace(unset=settings.unset - {"scale", "bias"})

@@ -11,7 +11,7 @@ from pylinear import memory, parallel
 from pylinear.errors import PylinearError
 from pylinear.matrix import ENTRY_BYTES
 from pylinear.places import Local
-from pylinear.settings import Settings
+from pylinear.settings import ALL_ROWS, Settings
 from pylinear.workflow.dataset import Dataset
 lazy from pylinear.places.store import Store
 
@@ -68,12 +68,14 @@ def require_room_for_weights(n_features: int, n_targets: int, budget: float) -> 
 
 def make_room(data: Dataset, settings: Settings, n_at_once: int = 1) -> Dataset:
     """Shard the rows so that the features of this many fits have room beside them."""
+    if not settings.is_one_problem:  # each part makes its own room, within a share of the budget
+        return data._replace(budget=data.budget / min(n_at_once, parallel.thread_count()))
     copies = n_at_once if settings.fits_features_to_rows or data.has_gaps else 1
     row_length = stored_length = data.n_entries / data.n_rows
     extra = 8 * row_length * (bool(settings.scale) + (data.has_gaps and n_at_once > 1))
     if settings.mapping:
         row_length = _mapped_length(data, settings)
-        extra += 4 * row_length
+        extra += (settings.bits or 32) // 8 * row_length
     if settings.problem.l1:  # which also holds the features by columns
         needed = ENTRY_BYTES * data.n_entries
         needed += int(copies * data.n_rows * (extra + ENTRY_BYTES * row_length))
@@ -93,6 +95,7 @@ def _mapped_length(data: Dataset, settings: Settings) -> int:
     length = min(count, data.n_rows) if has_landmarks else 2 * count
     # Landmarks need their kernel matrix, its factor and the inverse; a shard needs some rows.
     least = 32 * length**2 if has_landmarks else 1024 * length
+    count = length if count == ALL_ROWS else count
     if count > MAX_COMPONENTS or least > data.budget:
         raise PylinearError(
             f"--components {count} needs {memory.describe(least)} of memory, or "

@@ -6,17 +6,21 @@ from pylinear import parallel, progress
 from pylinear.arrays import Array
 from pylinear.errors import warn
 from pylinear.formats.libsvm import Table
-from pylinear.matrix import Dense, Matrix
+from pylinear.matrix import Dense, Matrix, Stored
+from pylinear.model import Model
 from pylinear.objectives.shards import Examples
+from pylinear.reductions import CERTAIN
 from pylinear.rule import Rule
 from pylinear.settings import DEFAULT_FOLDS, Settings
 from pylinear.workflow.budget import make_room
 from pylinear.workflow.classes import find_classes
 from pylinear.workflow.dataset import Dataset
-from pylinear.workflow.folds import held_out_scores, stratified_folds
+from pylinear.workflow.folds import Folds, held_out_scores, stratified_folds
 from pylinear.workflow.metrics import Scored, against_the_rest
 from pylinear.workflow.preparation import shared_features
 from pylinear.workflow.trainer import Trainer
+lazy from pylinear.reductions.one_vs_one import pairs, targets_by_class
+lazy from pylinear.workflow.fitting import fit, scores_in_blocks
 
 # Logistic regression with a penalty too slight to matter, on scores scaled to at most 1.
 SIGMOID = Settings(solver=0, C=1e6, eps=1e-7, bias=1.0, free_bias=True)
@@ -27,6 +31,8 @@ def calibrate(data: Dataset, settings: Settings) -> Array:
     data = make_room(data, settings, min(parallel.thread_count(), DEFAULT_FOLDS))
     labels = find_classes(data, settings).labels
     folds = stratified_folds(data, DEFAULT_FOLDS, settings.seed)
+    if not settings.is_one_problem:
+        return _calibrate_parts(folds, settings)
     features = shared_features(data, settings)
 
     def score(number: int) -> list[tuple[Scored, Array]]:
@@ -44,6 +50,52 @@ def calibrate(data: Dataset, settings: Settings) -> Array:
             for label in labels[: settings.problem.n_targets(len(labels))]
         ]
     return np.array(sigmoids).T
+
+
+def _calibrate_parts(folds: Folds, settings: Settings) -> Array:
+    """A pair's sigmoid is fitted to the pair's own rows. Cells share their sigmoids."""
+    data = folds.data
+    classes = find_classes(data, settings)
+    labels = classes.labels
+
+    def score(number: int) -> list[tuple[Array, Array, Array]]:
+        training, held_out = folds.split(number)
+        (model,) = fit(training, [settings], classes)
+        return training.X.sum(_scores_in_use, held_out, data.examples, model)
+
+    with progress.part(0.95):
+        parts = [part for fold in folds.each(score, range(folds.n_folds)) for part in fold]
+    y, scores, weights = map(np.concatenate, zip(*parts, strict=True))
+
+    def sigmoid(first: int, rows: Array, column: Array) -> tuple[float, float]:
+        known = np.abs(column) < CERTAIN
+        rows, column = rows[known], column[known]
+        return fit_sigmoid(y[rows] == labels[first], column, weights[rows], data.budget)
+
+    def of_pair(pair: tuple[int, int]) -> tuple[float, float]:
+        firsts, seconds = members[pair[0]], members[pair[1]]
+        column = np.r_[scores[firsts, pair[1] - 1], scores[seconds, pair[0]]]
+        return sigmoid(pair[0], np.r_[firsts, seconds], column)
+
+    with progress.part(0):
+        if settings.has_pairs(len(labels)):
+            members = [np.flatnonzero(y == label) for label in labels]
+            return np.array(parallel.each(of_pair, pairs(len(labels)))).T
+        rows = np.arange(len(y))
+        return np.array([sigmoid(first, rows, column) for first, column in enumerate(scores.T)]).T
+
+
+def _scores_in_use(
+    X: Stored, held_out: Examples, examples: Examples, model: Model
+) -> list[tuple[Array, Array, Array]]:
+    """The held-out rows' labels, scores and weights; of pairs, those with the row's class."""
+    parts, order = [], model.labels.argsort()
+    for rows, (scores,) in scores_in_blocks(X, np.flatnonzero(held_out.row_weights), [model]):
+        if model.one_vs_one:
+            owners = order[np.searchsorted(model.labels, examples.y[rows], sorter=order)]
+            scores = np.take_along_axis(scores, targets_by_class(len(order))[owners], axis=1)
+        parts.append((examples.y[rows], scores, examples.row_weights[rows]))
+    return parts
 
 
 def fit_sigmoid(

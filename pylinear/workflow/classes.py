@@ -50,6 +50,17 @@ def find_classes(data: Dataset, settings: Settings) -> Classes:
     return Classes(labels, weights)
 
 
+def present_among(data: Dataset, classes: Classes) -> Classes:
+    """Those of `classes` that rows of positive weight have."""
+    if not len(classes.labels):
+        return classes
+    found = np.concatenate([labels for labels, _, _ in data.examples.sum(_census)])
+    is_present = np.isin(classes.labels, found)
+    if not is_present.any():
+        raise PylinearError(EMPTY_FOLD)
+    return Classes(classes.labels[is_present], classes.weights[is_present])
+
+
 def _is_fold(examples: Examples) -> bool:
     return examples.ranks is not None
 

@@ -96,7 +96,7 @@ def predict_file(
     def predict(batch: Batch) -> tuple[int, list[bytes], Tally]:
         X, y, _, unseen = batch
         lines, counted, n_rows = [], Tally(), X.shape[0]
-        size = max(SCORE_CELLS // model.weights.shape[1], 1)
+        size = max(SCORE_CELLS // model.n_targets, 1)
         for start in range(0, n_rows, size):
             span = slice(start, min(start + size, n_rows))
             part = X.row_range(span.start, span.stop)

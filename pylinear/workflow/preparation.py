@@ -1,18 +1,20 @@
 """Fitting a scaling and a mapping to the rows that are trained on, and applying them."""
 
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from pylinear.arrays import Array
-from pylinear.matrix import Dense, Matrix, Sparse, Stored
+from pylinear.matrix import Matrix, Stored
 from pylinear.matrix.computed import Computed
 from pylinear.objectives.shards import Examples
 from pylinear.places import Local, Spread
 from pylinear.problems import Task
 from pylinear.settings import Settings
 from pylinear.workflow.dataset import Dataset
-lazy from pylinear.features import fourier, scaling
+from pylinear.workflow.sampling import sample_rows
+lazy from pylinear.features import fourier, scaling, units
 lazy from pylinear.features.distances import SAMPLE_SIZE, automatic_sigma
 lazy from pylinear.features.hadamard import Hadamard
 lazy from pylinear.features.nystroem import Nystroem
@@ -34,34 +36,49 @@ class Features(NamedTuple):
 
 
 def prepare(data: Dataset, settings: Settings) -> Features:
-    scaling, X = _scaled(data, settings)
+    return prepare_with(data, settings, fit_scaling(data, settings))
+
+
+def prepare_with(
+    data: Dataset, settings: Settings, scaling: Scaling | None, mapping: Mapping | None = None
+) -> Features:
+    """A mapping that is needed and not given is fitted to these rows."""
+    rows = scaled(data, scaling)
     if not settings.mapping:
-        X = X.cached() if scaling else X
+        X = rows.X.cached() if scaling else rows.X
         return Features(X, len(data.feature_ids), data.n_entries, scaling, None)
-    mapping = fit_mapping(X, data, settings)
-    mapped = X.regroup(_mapped_shards, mapping)
+    mapping = mapping or fit_mapping(rows, settings)
+    mapped = rows.X.regroup(_mapped_shards, mapping, settings.bits)
     return Features(mapped, mapping.n_outputs, data.n_rows * mapping.n_outputs, scaling, mapping)
+
+
+def scaled(data: Dataset, scaling: Scaling | None) -> Dataset:
+    """With a shift, the rows may no longer be `Stored`."""
+    return data._replace(X=data.X.derive(_apply_scaling, scaling)) if scaling else data  # type: ignore[arg-type]
 
 
 def shared_features(data: Dataset, settings: Settings) -> Features | None:
     """The features of every fold, if they are the same."""
-    return None if settings.fits_features_to_rows or data.has_gaps else prepare(data, settings)
+    differ = settings.fits_features_to_rows or data.has_gaps or not settings.is_one_problem
+    return None if differ else prepare(data, settings)
 
 
 def suggested_sigma(data: Dataset, settings: Settings) -> float:
-    return _automatic_sigma(_scaled(data, settings)[1], data, settings.seed)
+    return sigma_of_rows(scaled(data, fit_scaling(data, settings)), settings._replace(sigma=None))
 
 
-def sample_of(data: Dataset, size: int, seed: int) -> Sparse:
-    return _sample(data.X, data, size, seed)
+def sigma_of_rows(data: Dataset, settings: Settings) -> float:
+    """As given, or the automatic σ of rows that are scaled already."""
+    return settings.sigma or automatic_sigma(sample_rows(data, SAMPLE_SIZE, settings.seed))
 
 
-def fit_mapping(X: Spread[Matrix], data: Dataset, settings: Settings) -> Mapping:
+def fit_mapping(data: Dataset, settings: Settings) -> Mapping:
+    """To rows that are scaled already."""
     n_inputs, seed = len(data.feature_ids), settings.seed
     count = settings.n_components(n_inputs)
     if settings.mapping in ("rff", "orf"):
         fourier.require_room(n_inputs, count)
-    sigma = settings.sigma or _automatic_sigma(X, data, seed)
+    sigma = sigma_of_rows(data, settings)
     if settings.mapping == "rff":
         return fourier.Fourier("rff", sigma, seed, fourier.gaussian(n_inputs, count, seed))
     if settings.mapping == "orf":
@@ -69,20 +86,16 @@ def fit_mapping(X: Spread[Matrix], data: Dataset, settings: Settings) -> Mapping
         return fourier.Fourier("orf", sigma, seed, frequencies)
     if settings.mapping == "sorf":
         return Hadamard.draw(sigma, seed, n_inputs, count)
-    return Nystroem.fit(sigma, seed, _sample(X, data, count, seed))
+    return Nystroem.fit(sigma, seed, sample_rows(data, count, seed))
 
 
-def _automatic_sigma(X: Spread[Matrix], data: Dataset, seed: int) -> float:
-    return automatic_sigma(_sample(X, data, SAMPLE_SIZE, seed))
-
-
-def _scaled(data: Dataset, settings: Settings) -> tuple[Scaling | None, Spread[Matrix]]:
+def fit_scaling(data: Dataset, settings: Settings) -> Scaling | None:
     # A mapping must treat a feature that only rows of weight 0 have as it would a new one: a
     # one-class model counts it as distance, and any other ignores it.
     finds_novelty = bool(settings.mapping) and settings.problem.task is Task.ONE_CLASS
     ignores_unseen = settings.mapping and not finds_novelty
     if not (settings.scale or (ignores_unseen and data.examples.sum(_n_left_out))):
-        return None, data.X
+        return None
 
     def summary(centre: Array, unit: Array) -> Summary:
         return data.X.sum(_summarise, data.examples, centre, unit)
@@ -90,10 +103,14 @@ def _scaled(data: Dataset, settings: Settings) -> tuple[Scaling | None, Spread[M
     zeros = np.zeros(len(data.feature_ids))
     with np.errstate(over="ignore"):
         plain = summary(zeros, zeros + 1)
-    if not settings.scale:
-        if plain.magnitude.all():
-            return None, data.X
-        fitted = scaling.Scaling(1.0 * (plain.magnitude > 0), zeros)
+    if settings.scale in (None, "auto"):
+        found = None
+        if settings.scale:
+            found = units.automatic(sample_rows(data, units.SAMPLE_SIZE, settings.seed), plain)
+        if not found and (plain.magnitude.all() or not ignores_unseen):
+            return None
+        fitted = found or scaling.Scaling(zeros + 1, zeros)
+        fitted = fitted._replace(scale=fitted.scale * (plain.magnitude > 0))
     elif settings.scale == "standard":
         mean, unit = plain.total / plain.weight, scaling.reciprocal(plain.magnitude)
         fitted = scaling.standard(summary(mean, unit), mean, unit)
@@ -105,34 +122,11 @@ def _scaled(data: Dataset, settings: Settings) -> tuple[Scaling | None, Spread[M
         fitted = fitted.without_shift()  # the kernel depends on differences alone
     if finds_novelty:  # leaving a constant is novel too, so such a feature keeps its own unit
         fitted = fitted._replace(scale=np.where(fitted.scale, fitted.scale, 1))
-    return fitted, data.X.derive(_apply_scaling, fitted)
-
-
-def _sample(X: Spread[Matrix], data: Dataset, size: int, seed: int) -> Sparse:
-    """Rows drawn without replacement, the same however they are sharded."""
-    eligible = data.examples.sum(_count_eligible)
-    total = sum(count for _, count in eligible)
-    random = np.random.default_rng([seed, 1])
-    chosen = np.sort(random.choice(total, min(size, total), replace=False))
-    bounds = np.cumsum([0, *(count for _, count in eligible)])
-    picks = {
-        start: chosen[(low <= chosen) & (chosen < high)] - low
-        for (start, _), low, high in zip(eligible, bounds, bounds[1:], strict=False)
-    }
-    return X.sum(_take, data.examples, picks)
+    return fitted
 
 
 def _n_left_out(examples: Examples) -> int:
     return int(np.count_nonzero(examples.row_weights == 0))
-
-
-def _count_eligible(examples: Examples) -> list[tuple[int, int]]:
-    return [(examples.start, int(np.count_nonzero(examples.row_weights)))]
-
-
-def _take(X: Stored, examples: Examples, picks: dict[int, Array]) -> Sparse:
-    rows = np.flatnonzero(examples.row_weights)
-    return X.take(rows[picks[examples.start]] if len(rows) else rows).compressed()
 
 
 def _summarise(X: Stored, examples: Examples, centre: Array, unit: Array) -> Summary:
@@ -143,7 +137,7 @@ def _apply_scaling(X: Stored, scaling: Scaling) -> Matrix:
     return scaling.apply(X)
 
 
-def _mapped_shards(shards: Local[Matrix], mapping: Mapping) -> Local[Matrix]:
+def _mapped_shards(shards: Local[Matrix], mapping: Mapping, bits: int | None) -> Local[Matrix]:
     if (X := shards.whole) is not None:
-        return Local.of(Dense(mapping.transform(X)))
-    return shards.derive(Computed, mapping.transform, mapping.n_outputs)
+        return Local.of(mapping.stored(X, bits))
+    return shards.derive(Computed, partial(mapping.stored, bits=bits), mapping.n_outputs)

@@ -15,7 +15,8 @@ from pylinear.problems import Task
 from pylinear.settings import Settings
 from pylinear.workflow.classes import find_classes
 from pylinear.workflow.dataset import Dataset
-from pylinear.workflow.preparation import sample_of, suggested_sigma
+from pylinear.workflow.preparation import suggested_sigma
+from pylinear.workflow.sampling import sample_rows
 
 GLANCE_ROWS = 128
 FULL_LOOK_ROWS = 1 << 18
@@ -30,7 +31,7 @@ LEAST_GAIN = 1e-3  # of a constant's error; less is what a solver's tolerance le
 
 
 def review_inputs(data: Dataset, settings: Settings) -> None:
-    if settings.sigma is not None:
+    if settings.sigma is not None and not settings.cells:  # whose rows are far nearer
         _review_sigma(data, settings, settings.sigma)
     has_text_labels = data.encoding and data.encoding.classes
     if settings.problem.task is Task.CLASSIFICATION and not has_text_labels:
@@ -56,7 +57,7 @@ def review_model(data: Dataset, settings: Settings, model: Model) -> None:
 
 
 def _review_sigma(data: Dataset, settings: Settings, sigma: float) -> None:
-    rows = sample_of(data, GLANCE_ROWS, settings.seed)
+    rows = sample_rows(data, GLANCE_ROWS, settings.seed)
     table = Table(rows, np.zeros(rows.shape[0]), data.feature_ids, data.index_range)
     rough = suggested_sigma(
         Dataset.of(table, data.budget)._replace(encoding=data.encoding), settings
@@ -112,7 +113,7 @@ def _outcomes(
 ) -> list[tuple[Array, Array, Array]]:
     """The labels, predictions and weights of some rows."""
     rows = _spread_rows(examples, share)
-    cells = len(rows) * (X.n_entries / max(X.shape[0], 1) + model.weights.shape[1])
+    cells = len(rows) * (X.n_entries / max(X.shape[0], 1) + model.n_targets)
     parts = np.array_split(rows, int(cells / SCORED_CELLS) + 1)
     predicted = [model.rule.decide(model.scores(X.take(part))) for part in parts]
     weights = np.ones(len(rows)) if examples.weights is None else examples.weights[rows]

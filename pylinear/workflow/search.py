@@ -11,11 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from pylinear import progress
+from pylinear.matrix import Matrix
+from pylinear.places import Spread
 from pylinear.settings import Settings
 from pylinear.workflow.dataset import Dataset
 from pylinear.workflow.folds import Folds
 from pylinear.workflow.metrics import Detail, Metric, Tally, clearly_beats_a_constant
-from pylinear.workflow.preparation import shared_features, suggested_sigma
+from pylinear.workflow.preparation import fit_scaling, prepare, shared_features, suggested_sigma
 from pylinear.workflow.space import (
     MAPPED_PATIENCE,
     MAPPED_STEP,
@@ -25,7 +27,8 @@ from pylinear.workflow.space import (
     bands,
     paths_of_C,
 )
-from pylinear.workflow.validation import Fold, Validation
+from pylinear.workflow.validation import DividedFold, Fold, Validation, fold_of
+lazy from pylinear.workflow.cellwise import divide
 
 MAX_SIGMA_STEPS = 6
 
@@ -77,7 +80,7 @@ def _climb(folds: Folds, settings: Settings, metric: Metric, space: Space) -> li
 
     The best σ is mostly below the automatic one, and a smaller σ is quicker to solve.
     """
-    centre = suggested_sigma(folds.data, settings) / math.sqrt(2)
+    centre = _first_sigma(folds.data, settings) / math.sqrt(2)
     tried: dict[int, list[Trial]] = {}
 
     def merit(step: int) -> float:
@@ -99,6 +102,11 @@ def _climb(folds: Folds, settings: Settings, metric: Metric, space: Space) -> li
     for step in (best - 1, best + 1):
         merit(step)
     return [trial for step in sorted(tried, reverse=True) for trial in tried[step]]
+
+
+def _first_sigma(data: Dataset, settings: Settings) -> float:
+    within_cells = settings.cells and divide(data, settings, fit_scaling(data, settings))[1]
+    return within_cells or suggested_sigma(data, settings)
 
 
 class _Lane:
@@ -139,9 +147,9 @@ def _trials(folds: Folds, settings: Settings, metric: Metric, space: Space) -> l
     """The trials at one σ."""
     features = shared_features(folds.data, settings)
     with progress.part(0):
-        problems = folds.each(lambda n: Fold(folds, n, settings, features), range(folds.n_folds))
+        problems = folds.each(lambda n: fold_of(folds, n, settings, features), range(folds.n_folds))
     variants = [settings._replace(p=p) for p in bands(folds.data, settings, space)]
-    paths = paths_of_C(folds.data, problems[0].trainer.shards.X, variants, space)
+    paths = paths_of_C(folds.data, _rows(problems[0], settings), variants, space)
     trials: list[Trial] = []
     for nu in sorted(set(space.grid.get("nu", [settings.nu]))):
         live = lanes = [_Lane(n, v._replace(nu=nu), paths[n]) for n, v in enumerate(variants)]
@@ -153,7 +161,17 @@ def _trials(folds: Folds, settings: Settings, metric: Metric, space: Space) -> l
     return trials
 
 
-def _advance(lanes: list[_Lane], folds: Folds, problems: list[Fold], metric: Metric) -> None:
+def _rows(fold: Fold | DividedFold, settings: Settings) -> Spread[Matrix]:
+    """As a linear model's solver sees them."""
+    if isinstance(fold, Fold):
+        return fold.trainer.shards.X
+    linear = settings._replace(mapping=None, scale=None) if settings.mapping else settings
+    return prepare(fold.training, linear).X
+
+
+def _advance(
+    lanes: list[_Lane], folds: Folds, problems: list[Fold | DividedFold], metric: Metric
+) -> None:
     variants, numbers = [lane.next_settings for lane in lanes], [lane.number for lane in lanes]
     details = metric.details
     if variants[0].mapping:  # to compare with a constant

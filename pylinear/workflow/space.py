@@ -14,6 +14,7 @@ from pylinear.places import Spread
 from pylinear.problems import Loss, Task
 from pylinear.settings import Settings
 from pylinear.workflow.dataset import Dataset
+from pylinear.workflow.defaults import label_spread
 
 # LIBLINEAR's sweep: C doubles up to a limit, or until the weights have stood still for a while.
 MAX_C = {Task.CLASSIFICATION: 2.0**10, Task.REGRESSION: 2.0**20}
@@ -22,6 +23,7 @@ N_BANDS = 20
 # Mapped rows have unit length and are dear to solve. Their sweep starts near the usual best C,
 # takes longer steps, ends when a few bring no gain, and tries only the narrowest bands.
 FIRST_MAPPED_C, MAPPED_STEP, MAPPED_PATIENCE, MAPPED_BANDS = 0.25, 4.0, 2, 3
+SPREADS = 2  # of the labels, that stand for their range
 
 
 class Space(NamedTuple):
@@ -64,6 +66,8 @@ def bands(data: Dataset, settings: Settings, space: Space) -> list[float]:
     if "p" in space.grid:
         return sorted(set(space.grid["p"]), reverse=True)
     largest = max(data.examples.sum(_largest_label))
+    if settings.mapping and settings.free_bias:  # the labels' distance from 0 then means nothing
+        largest = SPREADS * label_spread(data, settings.seed)
     if not largest:
         return [0.0]
     steps = min(

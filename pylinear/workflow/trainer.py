@@ -4,27 +4,24 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pylinear import progress
 from pylinear.arrays import Array
-from pylinear.errors import PylinearError, warn
+from pylinear.errors import PylinearError
 from pylinear.matrix import Matrix
 from pylinear.model import Model
-from pylinear.objectives.losses import Losses, separable
 from pylinear.objectives.objective import stacked, unstacked
 from pylinear.objectives.shards import Shards
 from pylinear.problems import Loss, Task
+from pylinear.reductions import one_vs_rest
 from pylinear.rule import Rule
 from pylinear.settings import Settings
 from pylinear.solvers.solve import Solver
 from pylinear.solvers.stopping import Solution
+from pylinear.workflow.assembly import blank_model, warn_of_no_convergence
 from pylinear.workflow.budget import SOLVER_SHARE, require_room_for_weights
 from pylinear.workflow.classes import Classes, find_classes
 from pylinear.workflow.dataset import Dataset
 from pylinear.workflow.preparation import Features, prepare
-lazy from pylinear.objectives.multiclass import CrammerSinger
-
-RECORDED_SETTINGS = (
-    "C", "p", "nu", "eps", "free_bias", "class_weights", "balanced", "scale", "fixed_norm", "seed",
-)  # fmt: skip
 
 
 class Trainer:
@@ -57,30 +54,37 @@ class Trainer:
 
     def solve(self, variants: Sequence[Settings], start: Array | None = None) -> Solution:
         """Regression takes many variants at once, as one target each; other tasks take one."""
+        losses = one_vs_rest.losses(variants, *self.classes)
         with np.errstate(all="ignore"):  # the solvers look for overflow themselves
-            solution = self.solver.solve(self._losses(variants), variants[0].nu, start)
+            solution = self.solver.solve(losses, variants[0].nu, start)
         if not solution.converged.all():
-            warn(
-                "reaching max number of iterations: the objective is not proved to be within "
-                f"{self.settings.tolerance:g} of the optimum; --scale or a smaller -c may help"
-            )
+            warn_of_no_convergence(self.settings)
         return solution
+
+    def models(self, variants: Sequence[Settings]) -> list[Model]:
+        """One after another, each solve starting from the last."""
+        models, start = [], None
+        for variant in variants:
+            with progress.part(1 / len(variants)):
+                solution = self.solve([variant], start)
+            start = solution.weights.copy()
+            models.append(self.model(solution, variant))
+        return models
 
     def unstacked(self, solution: Solution) -> Array:
         """The weights with a row for each column of the shards."""
         joint = self.settings.problem.loss is Loss.CRAMMER_SINGER and self.n_targets > 1
         return unstacked(solution.weights, self.n_targets) if joint else solution.weights
 
-    def model(self, solution: Solution) -> Model:
-        features, data, settings = self.features, self.data, self.settings
+    def model(self, solution: Solution, settings: Settings) -> Model:
+        features, blank = self.features, blank_model(self.data, settings, self.classes.labels)
         W, zeros = self.unstacked(solution), np.zeros(self.n_targets)
         weights, offsets, folded_scale = W[: features.n_columns], zeros, None
         if features.scaling and not features.mapping:
             offsets = features.scaling.shift @ weights
             folded_scale = features.scaling.scale
             weights *= folded_scale[:, None]
-        record = {name: getattr(settings, name) for name in RECORDED_SETTINGS} | {
-            "n_samples": data.n_rows,
+        outcome = {
             "objective": float(solution.value.sum()),
             "duality_gap": float(solution.gap.sum()),
             "iterations": int(solution.iterations.max()),
@@ -88,19 +92,12 @@ class Trainer:
             "gap_is_estimated": bool(solution.is_estimated.any()),
             "plan": self.solver.plan.described(),
         }
-        if data.from_arrays:
-            record["from_arrays"] = True
-        return Model(
-            solver=settings.solver,
+        return blank._replace(
             weights=np.ascontiguousarray(weights),
-            feature_ids=data.feature_ids,
-            index_range=data.index_range,
-            bias=settings.bias,
             bias_weights=W[-1].copy() if settings.bias >= 0 else zeros,
             offsets=offsets,
             rho=0 - float(W[-1, 0]) if settings.problem.task is Task.ONE_CLASS else 0.0,
-            labels=self.classes.labels,
-            training=record,
+            training=blank.training | outcome,
             mapping=features.mapping,
             scaling=features.scaling if features.mapping else None,
             folded_scale=folded_scale,
@@ -129,21 +126,6 @@ class Trainer:
             weights = np.vstack([weights, intercepts / (settings.bias or np.inf)])
         joint = settings.problem.loss is Loss.CRAMMER_SINGER
         return stacked(weights, self.n_targets) if joint else weights
-
-    def _losses(self, variants: Sequence[Settings]) -> Losses:
-        settings, (labels, weights) = variants[0], self.classes
-        problem, C = settings.problem, settings.C
-        if problem.task is Task.ONE_CLASS:
-            targets = [(0.0, 1.0, 1.0, 0.0)]
-        elif problem.task is Task.REGRESSION:
-            targets = [(0, variant.C, variant.C, variant.p) for variant in variants]
-        elif problem.loss is Loss.CRAMMER_SINGER:
-            return CrammerSinger(labels, C * weights)
-        elif len(labels) == 2:
-            targets = [(labels[0], C * weights[0], C * weights[1], 0)]
-        else:  # as in LIBLINEAR, the rest have plain C whatever their own weights
-            targets = [(c, C * weight, C, 0) for c, weight in zip(labels, weights, strict=True)]
-        return separable(problem, np.array(targets, np.float64))
 
 
 def _with_bias(X: Matrix, bias: float) -> Matrix:

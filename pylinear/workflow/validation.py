@@ -20,6 +20,8 @@ from pylinear.workflow.folds import Folds, held_out_scores, plain_folds, stratif
 from pylinear.workflow.metrics import METRICS, Detail, Metric, Tally, tally, tally_errors
 from pylinear.workflow.preparation import Features, shared_features
 from pylinear.workflow.trainer import Trainer
+lazy from pylinear.workflow.defaults import with_defaults
+lazy from pylinear.workflow.fitting import fit, tally_held_out
 
 
 class Validation(NamedTuple):
@@ -59,13 +61,42 @@ class Validation(NamedTuple):
 def cross_validate(data: Dataset, settings: Settings, validation: Validation) -> list[Tally]:
     """Each fold's tally of its held-out rows."""
     details = validation.metric(settings).details | Detail.MOMENTS
+    # Of the defaults, only those that follow the labels differ from fold to fold.
+    given, settings = settings, with_defaults(data, settings) if settings.mapping else settings
     folds = validation.folds(data, settings, min(parallel.thread_count(), validation.n_folds))
     features = shared_features(folds.data, settings)
 
     def assess(number: int) -> Tally:
-        return Fold(folds, number, settings, features).assess([settings], [0], details)[0]
+        own = with_defaults(folds.split(number)[0], given) if given != settings else settings
+        return fold_of(folds, number, own, features).assess([own], [0], details)[0]
 
     return folds.each(assess, range(folds.n_folds))
+
+
+def fold_of(
+    folds: Folds, number: int, settings: Settings, features: Features | None
+) -> Fold | DividedFold:
+    if settings.is_one_problem:
+        return Fold(folds, number, settings, features)
+    return DividedFold(folds, number)
+
+
+class DividedFold:
+    """One fold of pairs, cells or an exact kernel, which are fitted anew at each step."""
+
+    def __init__(self, folds: Folds, number: int) -> None:
+        self.training, self.held_out = folds.split(number)
+        self.moved: dict[int, bool] = {}
+
+    def assess(
+        self, variants: Sequence[Settings], lanes: Sequence[int], details: Detail
+    ) -> list[Tally]:
+        self.moved = dict.fromkeys(lanes, True)
+        models = fit(self.training, variants)
+        if variants[0].calibrate and Detail.SCORED not in details:  # AUC reads the scores alone
+            sigmoids = [calibrate(self.training, variant) for variant in variants]
+            models = [m._replace(calibration=c) for m, c in zip(models, sigmoids, strict=True)]
+        return tally_held_out(self.training, self.held_out, models, details)
 
 
 class Fold:

@@ -1,0 +1,28 @@
+from pylinear.arrays import Array
+
+class Smo:
+    def __init__(
+        self,
+        aims: Array,
+        costs: Array,
+        duals: Array,
+        scores: Array,
+        band: float,
+        bias_square: float,
+        regression: bool,
+        squared: bool,
+    ) -> None: ...
+    def survey(self, intercept: float, rises: Array, falls: Array) -> tuple[float, float]: ...
+    def ascend(
+        self,
+        cache: Array,
+        slots: Array,
+        members: Array,
+        gram: Array,
+        vectors: Array,
+        duals: Array,
+        intercept: float,
+        unit: float,
+        target: float,
+        max_steps: int,
+    ) -> tuple[int, float]: ...

@@ -1,0 +1,157 @@
+"""Sequential minimal optimisation (Platt, 1998), for a model whose landmarks are all its rows.
+
+Such features have the kernel matrix K as their inner products, so they need never be made. With
+aims y, which are ±1 for classes, the scores are Kα + b, where α maximises the dual
+
+    yᵀα − p·‖α‖₁ − ½·αᵀKα − Σᵢ αᵢ²/4Cᵢ   for a squared hinge,
+
+or the same without its last term, and with |αᵢ| ≤ Cᵢ, for a hinge. For classes, αᵢ has yᵢ's sign.
+A free intercept asks that Σα = 0. A penalised one, or none, is one more variable α₀ = −Σα that
+costs ½B²α₀², so each step raises one variable and lowers another in every case.
+
+Each round takes a working set, of the rows whose αᵢ can move both ways and of the worst violators,
+and steps on it alone (Joachims, 1999). A row of K is computed, in a batch, when its own row first
+enters. So the time is in proportion to the rows times the support vectors.
+
+Stopping: the duality gap, which each round finds from the scores of all rows.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from pylinear import parallel, progress
+from pylinear._loops.smo import Smo
+from pylinear.arrays import Array
+from pylinear.problems import Loss, Task
+from pylinear.settings import Settings
+
+STRIP = 64  # as in the loop
+# A round admits this many rows whose kernel is not known yet, or this share of the support vectors.
+FIRST_ROWS, GROWTH = 96, 0.4
+REDUCTION = 0.1  # of the steepest slope, that a round aims at
+NEAR = 0.1  # a row at a bound joins the working set if held there by less than this share of it
+STEPS_PER_MEMBER = 20  # in a round; after that, a smaller working set is likely to do
+MAX_ROUNDS = 10_000
+ROUNDING = 1e-13  # of the objective's sums
+
+
+class Expansion(NamedTuple):
+    """The scores Kα + b, and how near to the optimum they are."""
+
+    duals: Array
+    intercept: float
+    value: float
+    gap: float
+    iterations: int
+    converged: bool
+
+
+class KernelCache:
+    """Rows of K, as many as fit in `room` bytes beside the working set's own matrix."""
+
+    def __init__(self, fill: Callable[[Array, Array], object], n_rows: int, room: float) -> None:
+        """`fill(rows, out)` writes K[rows]."""
+        self.fill = fill
+        self.capacity = min(max(int(room / (8 * n_rows)), 4), n_rows)
+        self.values = np.empty((self.capacity, n_rows), np.float32)
+        self.slots = np.full(n_rows, -1)
+        self._n_used = 0
+
+    def hold(self, rows: Array) -> None:
+        new = rows[self.slots[rows] < 0]
+        if self._n_used + len(new) > self.capacity:
+            self._keep_only(rows[self.slots[rows] >= 0])
+        if len(new):
+            slots = np.arange(self._n_used, self._n_used + len(new))
+            self.fill(new, self.values[slots[0] : slots[-1] + 1])
+            self.values[slots, new] = 1
+            self.slots[new], self._n_used = slots, self._n_used + len(new)
+
+    def _keep_only(self, rows: Array) -> None:
+        rows = rows[self.slots[rows].argsort()]
+        for slot, row in enumerate(rows):
+            self.values[slot] = self.values[self.slots[row]]
+        self.slots[:], self._n_used = -1, len(rows)
+        self.slots[rows] = np.arange(len(rows))
+
+
+class KernelSolver:
+    """One target. Each solve starts where the last one ended."""
+
+    def __init__(self, cache: KernelCache, aims: Array, weights: Array, seed: int) -> None:
+        """`weights` multiply C."""
+        self.cache, self.aims, self.weights = cache, aims, weights
+        self.duals, self.scores = np.zeros(len(aims) + 1), np.zeros(len(aims))
+        self.intercept: float | None = None
+        # All rows of a class violate alike at first, and a file's order may be far from random.
+        self._jitter = 1 + 1e-6 * np.random.default_rng(seed).random(len(aims))
+        self._gram, self._last_C = np.empty(0, np.float32), 0.0
+
+    def solve(self, settings: Settings) -> Expansion:
+        problem, n_rows = settings.problem, len(self.aims)
+        regression, bias_square = problem.task is Task.REGRESSION, max(settings.bias, 0) ** 2
+        terms = (settings.p * regression, bias_square, regression, problem.loss is not Loss.HINGE)
+        costs, duals = settings.C * self.weights, self.duals[:-1]
+        if self._last_C > settings.C:  # the duals must stay within their bounds
+            self.duals *= settings.C / self._last_C
+            self.scores *= settings.C / self._last_C
+        self._last_C = settings.C
+        rises, falls, zeros = np.zeros((3, n_rows))
+        smo = Smo(self.aims, costs, self.duals, self.scores, *terms)
+        at_zero = Smo(self.aims, costs, zeros, zeros, *terms).survey(0, rises, falls)[0]
+        if self.intercept is None:
+            self.intercept = float(np.median(self.aims)) if regression else 0.0
+        n_rounds, n_steps = 0, 1
+        while True:
+            intercept = self.intercept if settings.free_bias else -bias_square * self.duals[-1]
+            loss, gap = smo.survey(intercept, rises, falls)
+            value = loss + 0.5 * float(duals @ self.scores - intercept * self.duals[-1])
+            allowed = max(settings.tolerance * min(value, at_zero - value), ROUNDING * value)
+            if not gap > allowed or not n_steps or n_rounds == MAX_ROUNDS:
+                return Expansion(duals.copy(), intercept, value, gap, n_rounds, gap <= allowed)
+            parallel.checkpoint()
+            progress.reach(1 / (1 + math.log(gap / allowed) / 4) if allowed else 0)
+            steepest = float(max(rises.max(), falls.max()))
+            if not steepest > 0:
+                n_steps = 0
+                continue
+            members = self._working_set(rises, falls, steepest)
+            self.cache.hold(members)
+            if not settings.free_bias:
+                members = np.append(members, n_rows)
+            n_steps, self.intercept = smo.ascend(
+                self.cache.values, self.cache.slots, members, *self._scratch(len(members)),
+                intercept, steepest, REDUCTION, STEPS_PER_MEMBER * len(members),
+            )  # fmt: skip
+            n_steps += settings.free_bias and abs(self.intercept - intercept) > REDUCTION * steepest
+            n_rounds += 1
+
+    def _working_set(self, rises: Array, falls: Array, steepest: float) -> Array:
+        is_known, capacity = self.cache.slots >= 0, self.cache.capacity
+        slopes = np.maximum(rises, falls)
+        is_near = slopes > -NEAR * steepest
+        chosen = is_near & is_known
+        quota = max(FIRST_ROWS, int(GROWTH * np.count_nonzero(self.duals))) // 2
+        for side in (rises, falls):  # a step needs a row of each
+            rows = np.flatnonzero((side > 0) & ~is_known)
+            chosen[self._steepest(rows, side, quota)] = True
+        members = np.flatnonzero(chosen)
+        if len(members) <= capacity:
+            return members
+        return np.union1d(*(self._steepest(members, s, capacity // 2) for s in (rises, falls)))
+
+    def _steepest(self, rows: Array, slopes: Array, count: int) -> Array:
+        if len(rows) <= count:
+            return rows
+        return rows[(slopes[rows] * self._jitter[rows]).argpartition(-count)[-count:]]
+
+    def _scratch(self, count: int) -> tuple[Array, Array, Array]:
+        size = -(-count // STRIP) * STRIP
+        if len(self._gram) < count * size:
+            most = (self.cache.capacity + 1) * (self.cache.capacity + STRIP)
+            self._gram = np.empty(min(4 * count * size, most), np.float32)
+        gram = self._gram[: count * size].reshape(count, size)
+        return gram, np.empty((5, size), np.float32), np.empty(count)
