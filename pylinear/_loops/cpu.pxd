@@ -7,10 +7,14 @@ cdef extern from *:
     #define PYLINEAR_PREFETCH(address) ((void)0)
     #endif
 
+    #include <limits.h>  /* which defines __GLIBC__ */
     #if defined(__x86_64__) && defined(__GLIBC__) && defined(__GNUC__) && !defined(__clang__)
     #define PYLINEAR_DISPATCHED __attribute__((target_clones("avx2", "default"), flatten))
     #else
     #define PYLINEAR_DISPATCHED
+    #if defined(__x86_64__) || defined(_M_X64)
+    #define PYLINEAR_NEEDS_AVX2_MODULES  /* build.py compiles the whole module a second time */
+    #endif
     #endif
     """
     void prefetch "PYLINEAR_PREFETCH"(const void *address) noexcept nogil
