@@ -5,9 +5,11 @@ LOOPS := $(wildcard pylinear/_loops/*.py pylinear/_loops/*.pxd)
 BUILT := .venv/built
 DEVELOPING := .venv/developing
 DEMO := build/demo
+PLATFORM_CHECKS := check-manylinux check-clang check-musl check-aarch64
 FUZZ_SECONDS ?= 600
 
 .PHONY: demo test lint package-check bench bench-mappings bench-scale fuzz pictures clean
+.PHONY: $(PLATFORM_CHECKS) check-workflow
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -35,6 +37,15 @@ lint: $(DEVELOPING)
 
 package-check: $(DEVELOPING)
 	$(BIN)/python tests/package/check.py $(INSTALLS)
+
+$(PLATFORM_CHECKS): check-%: $(DEVELOPING)
+	$(BIN)/python -m pip install --quiet --group repair
+	$(BIN)/python tests/package/platforms.py $*
+
+check-workflow: $(DEVELOPING)
+	$(BIN)/python -m pip install --quiet --group wheels
+	for os in linux macos windows; do $(BIN)/cibuildwheel --platform $$os --print-build-identifiers || exit; done
+	actionlint
 
 bench: $(DEVELOPING)
 	$(BIN)/python tests/bench/race.py $(TABLES)

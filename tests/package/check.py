@@ -4,7 +4,7 @@ Usage: check.py [wheel] [sdist] [git] [oldest]. The wheel is built from the sdis
 installs it beside the lower bound of every dependency.
 """
 
-import re
+import os
 import subprocess
 import sys
 import tempfile
@@ -13,12 +13,6 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 
-PYTHON_JOB = """
-import importlib.resources, sys, pylinear
-X, y = pylinear.read_libsvm(sys.argv[1])
-assert (pylinear.train(X, y, solver=4).predict(X) == y).mean() > 0.9
-assert importlib.resources.files("pylinear").joinpath("py.typed").is_file()
-"""
 EXTRAS_JOB = """
 import pylinear
 from sklearn.utils.estimator_checks import check_estimator
@@ -26,12 +20,30 @@ check_estimator(pylinear.LinearSVC())
 """
 
 
-def run(*command, folder):
+def run(*command, folder, **variables):
     words = [str(word) for word in command]
-    done = subprocess.run(words, cwd=folder, capture_output=True, text=True)
+    environment = os.environ | variables
+    done = subprocess.run(words, cwd=folder, env=environment, capture_output=True, text=True)
     if done.returncode:
         sys.exit(f"{' '.join(words)} failed:\n{done.stdout}{done.stderr}")
     return done.stdout
+
+
+def build(folder, **variables):
+    """Put the sdist into `folder`, and the wheel that is built from it."""
+    run(sys.executable, "-m", "build", "--outdir", folder, ROOT, folder=folder, **variables)
+    return next(folder.glob("*.whl"))
+
+
+def install(venv, *packages):
+    run(sys.executable, "-m", "venv", venv, folder=venv.parent)
+    run(venv / "bin/pip", "install", *packages, folder=venv)
+
+
+def smoke(venv, **variables):
+    """PATH holds only the environment's own commands, so there is no compiler to be found."""
+    script = Path(__file__).with_name("smoke.py").resolve()
+    return run(venv / "bin/python", script, folder=venv, PATH=str(venv / "bin"), **variables)
 
 
 def requirements(kind, built):
@@ -47,13 +59,8 @@ def requirements(kind, built):
 
 def check(kind, built, folder):
     scripts, data = folder / "bin", ROOT / "data/pendigits"
-    run(sys.executable, "-m", "venv", folder, folder=built)
-    run(scripts / "pip", "install", *requirements(kind, built), folder=folder)
-    run(scripts / "pylinear-train", "--orf", data, "model.npz", folder=folder)
-    line = run(scripts / "pylinear-predict", f"{data}.t", "model.npz", "out", folder=folder)
-    if not re.fullmatch(r"Accuracy = 9[78]\.\d+% \(\d+/3498\)\n", line):
-        sys.exit(f"{kind}: predict printed {line!r}")
-    run(scripts / "python", "-c", PYTHON_JOB, data, folder=folder)
+    install(folder, *requirements(kind, built))
+    line = smoke(folder)
     if kind == "oldest":
         run(scripts / "python", "-c", EXTRAS_JOB, folder=folder)
         run(scripts / "pylinear", "plot", data, "model.npz", "p.png", folder=folder)
@@ -63,8 +70,7 @@ def check(kind, built, folder):
 
 def main():
     with tempfile.TemporaryDirectory() as scratch:
-        built = Path(scratch)
-        run(sys.executable, "-m", "build", "--outdir", built, ROOT, folder=built)
+        build(built := Path(scratch))
         for kind in sys.argv[1:] or ["wheel"]:
             check(kind, built, built / kind)
 
