@@ -6,6 +6,7 @@ import re
 from pylinear._loops.parsing import ERROR_VALUES
 
 ROW_FORM = "a row is `label index:value index:value ...`"
+AS_IN_CSV = f"as in CSV, but {ROW_FORM}; to train on a table, pass --label"
 MAX_QUOTED = 40  # characters
 MAX_EXAMINED = 1 << 12  # bytes of the line, past the fault
 
@@ -96,14 +97,14 @@ def _explain_label(words: list[str], optional: bool) -> str:
     label = words[0]
     has_entries = any(":" in word for word in words[1:])
     if ";" in label:
-        return f"the columns are separated by semicolons, as in CSV, but {ROW_FORM}"
+        return f"the columns are separated by semicolons, {AS_IN_CSV}"
     if "," in label and has_entries and ":" not in label and not label.endswith(","):
         return (
             f"{quote(label)} is a multi-label list or has a decimal comma; "
             "give each row one label, with a point for decimals"
         )
     if "," in label:
-        return f"the columns are separated by commas, as in CSV, but {ROW_FORM}"
+        return f"the columns are separated by commas, {AS_IN_CSV}"
     if ":" in label and optional:
         return "this row has no label, but the first has one; label every row or none"
     if ":" in label:

@@ -1,17 +1,19 @@
 """A table's rows in a model's encoding, as a stream."""
 
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 import numpy as np
 
-from pylinear import parallel
+from pylinear import memory, parallel
 from pylinear.arrays import Array
 from pylinear.errors import warn
 from pylinear.features.encoding import UNSEEN, Encoding
 from pylinear.matrix import Stored
 from pylinear.tables.cells import tidy
 from pylinear.tables.census import Kind, Vocabulary
+from pylinear.tables.files import open_table
 from pylinear.tables.scanning import Block, Column, Scanner
 from pylinear.tables.source import Request, Source
 
@@ -32,6 +34,12 @@ def wanted_names(encoding: Encoding) -> list[str]:
     return [*(c.name for c in encoding.numbers), *(c.name for c in encoding.texts)]
 
 
+def open_like(trained: Encoding, path: str, encoding: str | None) -> AbstractContextManager[Source]:
+    """A table of new rows, which has a header if the training file had one."""
+    names, is_positional = wanted_names(trained), trained.n_unnamed > 0
+    return open_table(path, names, encoding, memory.available(), is_positional)
+
+
 class TableRows:
     def __init__(
         self, source: Source, encoding: Encoding, decimal: str | None, with_labels: bool = True
@@ -41,6 +49,7 @@ class TableRows:
         usual = encoding.decimal if source.delimiter == encoding.delimiter else ""
         self._scanner = Scanner(source, decimal, usual)
         if not source.has_header and encoding.label and len(source.names) == encoding.n_unnamed - 1:
+            # Columns keep the numbers that they had in training, beside the label.
             source.names = [
                 n for n in map(str, range(1, encoding.n_unnamed + 1)) if n != encoding.label
             ]
@@ -104,8 +113,10 @@ class TableRows:
         y = None
         if self._has_labels and encoding.classes:
             distinct, places = block.texts[-1]
-            is_empty = [not cell.strip() for cell in distinct]
-            y = np.where(is_empty, np.nan, self._labels.enter(distinct))[places]
+            filled = [place for place, cell in enumerate(distinct) if tidy(cell)]
+            labels = np.full(len(distinct), np.nan)
+            labels[filled] = self._labels.enter([distinct[place] for place in filled])
+            y = labels[places]
         elif self._has_labels:
             y = block.numbers[-1]
         return Part(block.numbers[: len(encoding.numbers)], codes, y)

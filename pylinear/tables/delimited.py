@@ -114,7 +114,9 @@ class Delimited(Source):
             )
 
 
-def find_layout(title: str, path: str, wanted: Sequence[str]) -> Layout:
+def find_layout(
+    title: str, path: str, wanted: Sequence[str], is_positional: bool | None = None
+) -> Layout:
     """The delimiter and the header that have most of the `wanted` names, or else the likeliest."""
     keys, candidates = {fold(name) for name in wanted}, []
     for delimiter in DELIMITERS:
@@ -128,11 +130,15 @@ def find_layout(title: str, path: str, wanted: Sequence[str]) -> Layout:
         above_data = rows[: next(full, len(rows)) + 1]
         matches = [(len(keys & {*map(fold, row)}), len(row) >= width) for row in above_data]
         best = max(matches)
-        by_position = all(key.isdecimal() and int(key) <= width for key in keys)
+        by_position = is_positional
+        if by_position is None:
+            by_position = all(key.isdecimal() and 0 < int(key) <= width for key in keys)
         is_named = best[0] > 0 and not by_position
         top = matches.index(best) if is_named else _first_row(rows, width)
         is_regular = len(rows[top]) == width > 1 and 2 * n_regular > widths.total()
-        has_header = is_named or _looks_like_header(rows[top:], by_position and bool(keys))
+        has_header = is_named or (
+            not is_positional and _looks_like_header(rows[top:], by_position and bool(keys))
+        )
         names = _names(rows[top:]) if has_header else [str(n + 1) for n in range(width)]
         layout = Layout(delimiter, top + has_header, names, has_header, is_regular)
         # Decimal commas can part a headerless file evenly, so a tie goes against the comma.
@@ -152,9 +158,9 @@ def _first_row(rows: list[list[str]], width: int) -> int:
 
 
 def _looks_like_header(rows: list[list[str]], is_doubted: bool) -> bool:
-    """Whether the first row has text above numbers, or counts the columns as pandas does."""
+    """Whether the first row has text above numbers, or numbers the columns."""
     first, width = [cell.strip() for cell in rows[0]], len(rows[0])
-    if width > 2 and first == [str(place) for place in range(width)]:
+    if width > 2 and any(first == [str(n + start) for n in range(width)] for start in (0, 1)):
         return True
     body = [row for row in rows[1:] if len(row) == width]
     is_text = _forms([cell for row in [first, *body] for cell in row]) == Form.TEXT

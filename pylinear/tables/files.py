@@ -25,12 +25,23 @@ _LIBSVM_ENTRY = re.compile(r"(^|\s)(\d+|qid):\S")
 
 @contextmanager
 def open_table(
-    path: str, wanted: Sequence[str], encoding: str | None, budget: float
+    path: str,
+    wanted: Sequence[str],
+    encoding: str | None,
+    budget: float,
+    is_positional: bool | None = None,
 ) -> Iterator[Source]:
-    """`wanted` are names that the header should have."""
+    """`wanted` are columns that it should have: by number if `is_positional`, and else by name."""
     extras.require("tables", "a table")
     with _plain_file(path, encoding) as (title, plain):
-        yield _source(title, plain, wanted, budget)
+        start, pattern = _start_of(plain), glob.escape(plain)
+        if start in WORKBOOKS:
+            raise PylinearError(f"{title} is a workbook or a zip file; save the table as CSV")
+        if start == PARQUET:
+            yield Parquet(title, pattern, budget)
+        else:
+            layout = find_layout(title, plain, wanted, is_positional)
+            yield Delimited(title, plain, pattern, layout, budget)
 
 
 def advice_on(path: str) -> str | None:
@@ -55,15 +66,6 @@ def advice_on(path: str) -> str | None:
             if layout.is_regular and not is_libsvm:
                 return f"{advice}. Its columns are {listed(layout.names)}"
     return None
-
-
-def _source(title: str, path: str, wanted: Sequence[str], budget: float) -> Source:
-    start, pattern = _start_of(path), glob.escape(path)
-    if start in WORKBOOKS:
-        raise PylinearError(f"{title} is a workbook or a zip file; save the table as CSV")
-    if start == PARQUET:
-        return Parquet(title, pattern, budget)
-    return Delimited(title, path, pattern, find_layout(title, path, wanted), budget)
 
 
 @contextmanager

@@ -87,6 +87,8 @@ def survey(
     """Columns that are `fixed` keep the kind that they come with."""
     first, batches = peek(scanner.source.batches([column.request for column in columns]))
     if first:
+        cells_of = zip(columns, first.columns, strict=True)
+        fixed = fixed | {c.name for c, cells in cells_of if not isinstance(cells, Strings)}
         columns = [
             c if c.name in fixed else c._replace(kind=_guess(cells, c.name == label))
             for c, cells in zip(columns, first.columns, strict=True)
@@ -109,8 +111,7 @@ def survey(
 
 
 def _guess(cells: Cells, is_label: bool) -> Kind:
-    if not isinstance(cells, Strings):
-        return Kind.NUMBER
+    assert isinstance(cells, Strings)
     head = cells.head(GUESS_ROWS)
     census = Census.of(head, head.numbers().forms, 0)
     if not census.count([Form.PADDED, Form.TEXT, Form.OTHER_DATE, Form.AMOUNT, Form.DATE]):

@@ -6,7 +6,6 @@ from enum import Enum
 
 import numpy as np
 
-from pylinear import memory
 from pylinear.arrays import Array
 from pylinear.errors import BareError, PylinearError
 from pylinear.formats.libsvm import NO_ROWS, Batch, map_rows
@@ -16,8 +15,7 @@ from pylinear.matrix import Stored
 from pylinear.model import Model
 from pylinear.problems import Task
 from pylinear.workflow.metrics import Detail, Tally, tally
-lazy from pylinear.tables.applying import TableRows, wanted_names
-lazy from pylinear.tables.files import open_table
+lazy from pylinear.tables.applying import TableRows, open_like
 lazy from pylinear.tables.output import Spelling
 
 SCORE_CELLS = 1 << 19  # scored at a time, however short the rows and many the classes
@@ -78,7 +76,7 @@ def open_rows(
         return
     if zero_based:
         raise PylinearError("--zero-based has no effect on a model of a table")
-    with open_table(path, wanted_names(model.encoding), encoding, memory.MIN_BUDGET) as source:
+    with open_like(model.encoding, path, encoding) as source:
         yield NewRows(model, path, False, TableRows(source, model.encoding, decimal))
 
 
