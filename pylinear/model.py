@@ -48,7 +48,8 @@ class Model(NamedTuple):
 
     @property
     def problem(self) -> Problem:
-        return SOLVERS[self.solver]
+        record = self.training
+        return SOLVERS[self.solver].varied(record.get("softmax", False), record.get("l1_ratio"))
 
     @property
     def intercepts(self) -> Array:

@@ -25,7 +25,20 @@ class Problem(NamedTuple):
     task: Task
     loss: Loss
     default_eps: float
-    l1: bool = False  # the penalty is ‖w‖₁ instead of ½‖w‖²
+    l1: float = 0.0  # the penalty is l1·‖w‖₁ + (1 − l1)·½‖w‖²
+    softmax: bool = False  # the logistic loss is multinomial
+
+    def varied(self, softmax: bool, l1_ratio: float | None) -> Problem:
+        """As `--softmax` and `--l1-ratio` change it."""
+        if not (softmax or l1_ratio):
+            return self
+        words = ["elastic net"] * bool(l1_ratio) + ["softmax"] * softmax
+        description = ", ".join([self.description, *words])
+        return self._replace(description=description, l1=l1_ratio or self.l1, softmax=softmax)
+
+    def couples(self, n_classes: int) -> bool:
+        """Whether the classes' weights are found together, as one target."""
+        return self.loss is Loss.CRAMMER_SINGER or (self.softmax and n_classes > 2)
 
     @property
     def allows_free_bias(self) -> bool:
@@ -46,8 +59,8 @@ SOLVERS = {
     2: Problem("L2R_L2LOSS_SVC", "squared-hinge SVC", _CLASSES, Loss.SQUARED_HINGE, 0.01),
     3: Problem("L2R_L1LOSS_SVC_DUAL", "hinge SVC", _CLASSES, Loss.HINGE, 0.1),
     4: Problem("MCSVM_CS", "Crammer-Singer multi-class SVC", _CLASSES, Loss.CRAMMER_SINGER, 0.1),
-    5: Problem("L1R_L2LOSS_SVC", "L1 squared-hinge SVC", _CLASSES, Loss.SQUARED_HINGE, 0.01, True),
-    6: Problem("L1R_LR", "L1 logistic regression", _CLASSES, Loss.LOGISTIC, 0.01, True),
+    5: Problem("L1R_L2LOSS_SVC", "L1 squared-hinge SVC", _CLASSES, Loss.SQUARED_HINGE, 0.01, 1.0),
+    6: Problem("L1R_LR", "L1 logistic regression", _CLASSES, Loss.LOGISTIC, 0.01, 1.0),
     7: Problem("L2R_LR_DUAL", "logistic regression", _CLASSES, Loss.LOGISTIC, 0.1),
     11: Problem("L2R_L2LOSS_SVR", "squared-loss SVR", _REALS, Loss.SQUARED_HINGE, 0.0001),
     12: Problem("L2R_L2LOSS_SVR_DUAL", "squared-loss SVR", _REALS, Loss.SQUARED_HINGE, 0.1),

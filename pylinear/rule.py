@@ -35,12 +35,26 @@ class Rule(NamedTuple):
             return np.column_stack([scores[:, 0], 0 - scores[:, 0]])
         return scores
 
+    def margins(self, scores: Array) -> Array:
+        """Scores that compare between rows; of a softmax, a class's log-odds against the rest."""
+        if not (self.problem.softmax and len(self.labels) > 2):
+            return scores
+        best = np.arange(len(scores)), scores.argmax(axis=1)
+        logits = scores - scores[best][:, None]
+        odds = np.exp(logits)
+        margins: Array = logits - np.log(np.maximum(odds.sum(axis=1, keepdims=True) - odds, 1))
+        logits[best] = -np.inf  # taken from the sum, the best class's odds would leave only noise
+        runner_up = logits.max(axis=1, keepdims=True)
+        margins[best] = -runner_up[:, 0] - np.log(np.exp(logits - runner_up).sum(axis=1))
+        return np.where(np.abs(scores) == CERTAIN, scores, margins)
+
     def calibrated(self, scores: Array) -> Array:
         """Each target's log-odds if the model is calibrated, and otherwise the scores."""
         if self.calibration is None:
             return scores
         slopes, intercepts = self.calibration
-        return np.where(np.abs(scores) == CERTAIN, scores, scores * slopes + intercepts)
+        sure = np.abs(scores) == CERTAIN
+        return np.where(sure, scores, self.margins(scores) * slopes + intercepts)
 
     def decide(self, scores: Array) -> Array:
         """Predictions: a score of exactly 0 gives the second label, and a tie the earliest.
@@ -62,10 +76,13 @@ class Rule(NamedTuple):
         return np.asarray(self.labels[scores.argmax(axis=1)])
 
     def probabilities(self, scores: Array) -> Array:
-        """Each class's sigmoid, normalised to sum to 1; in logarithms, so no score is too large."""
+        """A softmax, or each class's sigmoid normalised to sum to 1. No score is too large."""
         if self.one_vs_one:
             return coupled(self.calibrated(scores), len(self.labels))
         logits = self.class_scores(self.calibrated(scores))
-        logarithms = np.minimum(logits, 0) - np.log1p(np.exp(-np.abs(logits)))
+        if self.problem.softmax and len(self.labels) > 2 and self.calibration is None:
+            logarithms = logits
+        else:
+            logarithms = np.minimum(logits, 0) - np.log1p(np.exp(-np.abs(logits)))
         shares = np.exp(logarithms - logarithms.max(axis=1, keepdims=True))
         return np.asarray(shares / shares.sum(axis=1, keepdims=True))

@@ -11,7 +11,12 @@ from pylinear.problems import SOLVERS, Loss, Problem, Task
 FORMATS = ("npz", "liblinear")
 MAPPINGS = ("rff", "orf", "sorf", "nystroem")
 SCALINGS = ("auto", "none", "minmax", "maxabs", "standard")
-METRIC_NAMES = ("accuracy", "balanced-accuracy", "f1", "auc", "logloss", "mse", "mae")
+METRIC_NAMES = (
+    "accuracy", "balanced-accuracy", "f1", "auc", "average-precision", "logloss",
+    "mse", "mae", "r2",
+)  # fmt: skip
+SOFTMAX_SOLVERS = (0, 6, 7)
+ELASTIC_SOLVERS = (0, 1, 2, 7, 11, 12)  # those with a smooth loss and an L2 penalty
 
 # The relative duality gap at a solver's default -e. It is proportional to -e, within these bounds.
 DEFAULT_TOLERANCE = 1e-3
@@ -38,6 +43,8 @@ class Settings(NamedTuple):
     eps: float | None = None
     bias: float = -1.0
     free_bias: bool = False
+    softmax: bool = False
+    l1_ratio: float | None = None
     class_weights: tuple[tuple[int, float], ...] = ()
     balanced: bool = False
     scale: str | None = None
@@ -56,7 +63,7 @@ class Settings(NamedTuple):
 
     @property
     def problem(self) -> Problem:
-        return SOLVERS[self.solver]
+        return SOLVERS[self.solver].varied(self.softmax, self.l1_ratio)
 
     @property
     def tolerance(self) -> float:
@@ -121,6 +128,7 @@ class Settings(NamedTuple):
         if self.memory is not None and self.memory < MIN_BUDGET:
             yield f"--memory is {self.memory} bytes, and must be at least {MIN_BUDGET >> 20}M"
         yield from self._problem_faults()
+        yield from self._variant_faults()
         yield from self._feature_faults()
 
     def _problem_faults(self) -> Iterator[str]:
@@ -142,6 +150,16 @@ class Settings(NamedTuple):
             yield "-s 4 solves all classes together, so --one-vs-one cannot part them; use -s 3"
         if self.cells and task is Task.ONE_CLASS:
             yield "--cells is for classification and regression, and -s 21 is one-class"
+
+    def _variant_faults(self) -> Iterator[str]:
+        if self.softmax and self.solver not in SOFTMAX_SOLVERS:
+            yield f"--softmax is for logistic regression, and -s is {self.solver}; use -s 0, 6 or 7"
+        if self.softmax and self.one_vs_one:
+            yield "--softmax solves all classes together, so --one-vs-one cannot part them"
+        if self.l1_ratio is not None and not 0 <= self.l1_ratio <= 1:
+            yield f"--l1-ratio is {self.l1_ratio:g}, and must be from 0 to 1"
+        if self.l1_ratio is not None and self.solver not in ELASTIC_SOLVERS:
+            yield f"--l1-ratio does not go with -s {self.solver}; use -s 0, 2 or 11"
 
     def _feature_faults(self) -> Iterator[str]:
         if self.scale not in (None, *SCALINGS):

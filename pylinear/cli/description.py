@@ -39,7 +39,7 @@ def heaviest(model: Model) -> list[dict[str, Any]]:
 def lines(model: Model) -> list[str]:
     problem, record, mapping = model.problem, model.facts(), model.mapping
     names = {Task.REGRESSION: ("C", "p"), Task.ONE_CLASS: ("nu",)}.get(problem.task, ("C",))
-    given = [name for name in (*names, "eps") if record.get(name) is not None]
+    given = [name for name in (*names, "l1_ratio", "eps") if record.get(name) is not None]
     settings = [f"{name} = {record[name]}" for name in given]
     settings += [flag.replace("_", " ") for flag in FLAGS if record.get(flag)]
     labels = " ".join(map(word, record["labels"][:MAX_LISTED]))

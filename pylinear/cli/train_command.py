@@ -123,7 +123,8 @@ def _read(job: Job, settings: Settings, cluster: Cluster | None, table: Source |
             raise type(error)(f"{where}: {advice}") from None
         raise
     if job.format == "liblinear":
-        _check_format(job, index_range=data.index_range, labels=find_classes(data, settings).labels)
+        labels = find_classes(data, settings).labels
+        _check_format(job, softmax=settings.softmax, index_range=data.index_range, labels=labels)
     return data if weights is None else data.weighted(weights)
 
 

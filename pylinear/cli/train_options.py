@@ -160,6 +160,8 @@ OPTIONS = [
     threads_option,
     _flag("-q", "quiet", help="Print only results and warnings."),
     *TABLE_OPTIONS,
+    _flag("--softmax", help="With -s 0, 6 or 7: multinomial logistic regression."),
+    _valued("--l1-ratio R", "l1_ratio", float, "With -s 0, 2 or 11: the L1 share of the penalty."),
     _flag("--rff", help="Map with random Fourier features."),
     _flag("--orf", help="Map with orthogonal random features."),
     _flag("--sorf", help="Map with structured orthogonal random features."),
@@ -254,8 +256,10 @@ def _refuse_idle_options(job: Job, calibrate: bool) -> None:
     if job.plot is not None and not job.searches:
         raise PylinearError("--plot has no effect without -C or --grid; see `pylinear plot`")
     only_validates = job.validates and job.model_path is None
-    if calibrate and only_validates and job.metric == "auc":
-        raise PylinearError("--calibrate has no effect on --metric auc without a saved model")
+    if calibrate and only_validates and job.metric in ("auc", "average-precision"):
+        raise PylinearError(
+            f"--calibrate has no effect on --metric {job.metric} without a saved model"
+        )
     if job.start and job.validates:
         raise PylinearError("-i cannot be used with -v, -C or --grid")
     for name in job.grid.keys() & job.given:

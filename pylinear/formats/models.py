@@ -28,16 +28,21 @@ def write_model(model: Model, file: Writable, format: str) -> None:
     if format == "npz":
         npz_model.write(model, file)
         return
-    if obstacle := text_format_obstacle(
+    if obstacle := obstacle_of(model):
+        raise PylinearError(obstacle)
+    text_model.write(model, file)
+
+
+def obstacle_of(model: Model) -> str | None:
+    return text_format_obstacle(
+        softmax=model.problem.softmax,
         table=model.encoding is not None,
         mapped=model.mapping is not None,
         divided=model.one_vs_one or model.cells is not None,
         calibrated=model.calibration is not None,
         index_range=model.index_range,
         labels=model.labels,
-    ):
-        raise PylinearError(obstacle)
-    text_model.write(model, file)
+    )
 
 
 def text_format_obstacle(
@@ -46,6 +51,7 @@ def text_format_obstacle(
     mapped: bool = False,
     divided: bool = False,
     calibrated: bool = False,
+    softmax: bool = False,
     index_range: tuple[int, int] = NO_INDICES,
     labels: Array | None = None,
 ) -> str | None:
@@ -59,6 +65,8 @@ def text_format_obstacle(
         obstacle = "pairs or cells"
     elif calibrated:
         obstacle = "calibration"
+    elif softmax and labels is not None and len(labels) > 2:
+        obstacle = "a softmax, whose probabilities it would change"
     elif least == 0:
         obstacle = "index 0"
     elif greatest > MAX_TEXT_INDEX:

@@ -15,7 +15,7 @@ from pylinear.formats.source import Source
 from pylinear.model import Model
 from pylinear.parallel import over_ranges
 from pylinear.problems import SOLVERS, Task
-from pylinear.settings import MAPPINGS
+from pylinear.settings import MAPPINGS, SOFTMAX_SOLVERS
 lazy from pylinear.features import nystroem
 lazy from pylinear.features.encoding import Encoding
 lazy from pylinear.features.fourier import Fourier
@@ -144,11 +144,16 @@ def _read_meta(arrays: dict[str, Array]) -> dict[str, Any]:
     if type(version) is int and version > FORMAT_VERSION:
         raise ValueError(f"its format_version is {version}, newer than ours; upgrade pylinear")
     mapping, sigma, index_range = (meta.get(key) for key in ("mapping", "sigma", "index_range"))
+    meta = {"softmax": False, "l1_ratio": None} | meta  # which format 1 lacks
+    ratio = meta["l1_ratio"]
     is_sound = {
         "format_version": type(version) is int and version >= 1,
         "solver": type(meta.get("solver")) is int and meta["solver"] in SOLVERS,
         "bias": _is_real(meta.get("bias")),
         "C": meta.get("C") is None or _is_real(meta["C"]),
+        "softmax": meta["softmax"] is False
+        or (meta["softmax"] is True and meta.get("solver") in SOFTMAX_SOLVERS),
+        "l1_ratio": ratio is None or (_is_real(ratio) and 0 <= ratio <= 1),
         "mapping": mapping in (None, *MAPPINGS),
         "sigma": mapping is None or (_is_real(sigma) and sigma > 0),
         "seed": type(meta.get("seed")) is int,

@@ -76,13 +76,16 @@ class Coupled(Losses):
         are its stationary distribution, found here by state reduction (Grassmann et al., 1985).
         """
         rates = -duals.sum(_sums_by_class, examples, self)
-        for last in range(self.width - 1, 0, -1):
+        present = np.flatnonzero(rates.any(axis=0) | rates.any(axis=1))
+        rates = rates[np.ix_(present, present)]
+        for last in range(len(present) - 1, 0, -1):
             rates[:last, last] /= max(rates[last, :last].sum(), TINY)
             rates[:last, :last] += np.outer(rates[:last, last], rates[last, :last])
-        scales = np.ones(self.width)
-        for state in range(1, self.width):
-            scales[state] = scales[:state] @ rates[:state, state]
-        return duals.derive(_scaled_by_class, examples, self, scales / scales.max())
+        shares, scales = np.ones(len(present)), np.zeros(self.width)
+        for state in range(1, len(present)):
+            shares[state] = shares[:state] @ rates[:state, state]
+        scales[present] = shares / shares.max(initial=TINY)
+        return duals.derive(_scaled_by_class, examples, self, scales)
 
     def _differences(self, examples: Examples) -> tuple[Array, Array, Array]:
         """Costs, [m ≠ y], and the slopes of the pieces scoreₘ − score_y."""
@@ -192,6 +195,15 @@ class Softmax(Coupled):
         of_others, chances[own] = -chances[own], 0
         return np.array([costs @ (entropy(chances).sum(axis=1) + entropy_of_rest(of_others))])
 
+    def balanced(
+        self, examples: Spread[Examples], duals: Spread[Array], total: float
+    ) -> Spread[Array]:
+        """A class without weight has no dual above 0, so all of its duals must become 0."""
+        is_absent = examples.sum(_costs_by_class, self) == 0
+        if is_absent.any():
+            duals = duals.derive(_without_classes, examples, self, is_absent)
+        return super().balanced(examples, duals, total)
+
     def pieces(self, examples: Examples) -> Pieces:
         costs, margins, slopes = self._differences(examples)
         return Pieces(costs, 0 * margins, slopes, entropy_psi)
@@ -215,6 +227,17 @@ def _normalised(curvature: Array) -> Array:
 def _sums_by_class(duals: Array, examples: Examples, losses: Coupled) -> Array:
     classes, _ = losses.classes_and_costs(examples)
     return np.column_stack([np.bincount(classes, column, losses.width) for column in duals.T])
+
+
+def _costs_by_class(examples: Examples, losses: Coupled) -> Array:
+    return np.bincount(*losses.classes_and_costs(examples), losses.width)
+
+
+def _without_classes(duals: Array, examples: Examples, losses: Coupled, absent: Array) -> Array:
+    """The probabilities of the absent classes go to each row's own."""
+    kept, classes = duals * ~absent, losses.classes_and_costs(examples)[0]
+    kept[np.arange(len(kept)), classes] += duals[:, absent].sum(axis=1)
+    return np.asarray(kept)
 
 
 def _scaled_by_class(duals: Array, examples: Examples, losses: Coupled, scales: Array) -> Array:

@@ -73,7 +73,7 @@ def _lines(axes: Axes, model: Model, grid: tuple[Array, ...], scores: Array) -> 
     if len(model.labels) > 2:
         for lead in _leads(deciding):
             contour(lead, 0, "solid")
-        is_joint = model.problem.loss is Loss.CRAMMER_SINGER
+        is_joint = model.problem.couples(len(model.labels))
         for column, lead in zip(scores.T, _leads(scores), strict=True):
             contour(lead if is_joint else np.where(lead > 0, column, np.nan), 1, "dashed")
     else:

@@ -6,10 +6,10 @@ import numpy as np
 
 from pylinear.arrays import Array
 from pylinear.objectives.losses import Losses, separable
-from pylinear.problems import Loss, Task
+from pylinear.problems import Task
 from pylinear.reductions import CERTAIN
 from pylinear.settings import Settings
-lazy from pylinear.objectives.multiclass import CrammerSinger
+lazy from pylinear.objectives.multiclass import CrammerSinger, Softmax
 
 
 def losses(variants: Sequence[Settings], labels: Array, class_weights: Array) -> Losses:
@@ -19,8 +19,8 @@ def losses(variants: Sequence[Settings], labels: Array, class_weights: Array) ->
         targets = [(0.0, 1.0, 1.0, 0.0)]
     elif problem.task is Task.REGRESSION:
         targets = [(0, variant.C, variant.C, variant.p) for variant in variants]
-    elif problem.loss is Loss.CRAMMER_SINGER:
-        return CrammerSinger(labels, C * class_weights)
+    elif problem.couples(len(labels)):
+        return (Softmax if problem.softmax else CrammerSinger)(labels, C * class_weights)
     else:
         rest = C * weight_of_rest(class_weights)
         count = problem.n_targets(len(labels))

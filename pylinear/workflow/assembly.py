@@ -16,7 +16,7 @@ lazy from pylinear.reductions import one_vs_one
 
 RECORDED_SETTINGS = (
     "C", "p", "nu", "eps", "free_bias", "class_weights", "balanced", "scale", "fixed_norm", "seed",
-    "bits", "cells",
+    "bits", "cells", "softmax", "l1_ratio",
 )  # fmt: skip
 
 
@@ -72,7 +72,7 @@ def widened(models: list[Model], blanks: list[Model]) -> list[Model]:
         targets, constants = one_vs_one.among_all(present, len(labels))
     else:
         targets, constants = one_vs_rest.among_all(present, n_targets)
-    mapping = first.mapping
+    mapping, half = first.mapping, 0.5 if first.problem.softmax else 1.0  # a softmax subtracts
     owners = mapping.owners if isinstance(mapping, Landmarks) else None
     if isinstance(mapping, Landmarks) and owners:
         everyone = Owners(present[owners.classes], len(labels))
@@ -84,7 +84,7 @@ def widened(models: list[Model], blanks: list[Model]) -> list[Model]:
             targets
         ):  # two classes have one column, which is for the first and against the other
             is_split = columns.shape[1] < len(targets)
-            out[:, targets] = columns * [1, -1] if is_split else columns
+            out[:, targets] = columns * [half, -half] if is_split else columns
         return out
 
     def spread_by_owner(weights: Array, classes: Array) -> Array:

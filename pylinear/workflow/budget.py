@@ -39,6 +39,8 @@ def block_bytes(budget: float, n_threads: int) -> float:
 
 def require_streaming(settings: Settings, reason: str) -> None:
     """The rows will not be in this process's memory, where an L1 solver needs them."""
+    if settings.l1_ratio:
+        raise PylinearError(f"--l1-ratio cannot stream its rows, which {reason}; leave it out")
     if settings.problem.l1:
         solver, other = settings.solver, 2 if settings.solver == 5 else 0
         raise PylinearError(f"-s {solver} cannot stream its rows, which {reason}; -s {other} can")

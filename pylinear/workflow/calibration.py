@@ -91,6 +91,7 @@ def _scores_in_use(
     """The held-out rows' labels, scores and weights; of pairs, those with the row's class."""
     parts, order = [], model.labels.argsort()
     for rows, (scores,) in scores_in_blocks(X, np.flatnonzero(held_out.row_weights), [model]):
+        scores = model.rule.margins(scores)
         if model.one_vs_one:
             owners = order[np.searchsorted(model.labels, examples.y[rows], sorter=order)]
             scores = np.take_along_axis(scores, targets_by_class(len(order))[owners], axis=1)

@@ -53,7 +53,7 @@ class Scored(NamedTuple):
     def of(cls, rule: Rule, y: Array, scores: Array) -> Scored:
         if rule.problem.task is Task.ONE_CLASS:
             return cls(y, rule.outcomes, scores * [1, -1])
-        return cls(y, rule.outcomes, rule.class_scores(scores))
+        return cls(y, rule.outcomes, rule.class_scores(rule.margins(scores)))
 
 
 class Tally(NamedTuple):
@@ -139,6 +139,11 @@ def squared_correlation(counted: Tally) -> float:
     return _ratio(both, labels) * _ratio(both, predictions)
 
 
+def r2(counted: Tally) -> float:
+    """The coefficient of determination. Unlike a correlation, it charges for an offset."""
+    return 1 - _ratio(counted.squared_error, float(counted.moments.products[0, 0]))
+
+
 class ClassReport(NamedTuple):
     label: float
     precision: float
@@ -199,8 +204,29 @@ def class_aucs(counted: Tally) -> dict[float, float]:
         wins = sum(int(np.searchsorted(others, ours, side).sum()) for side in ("left", "right"))
         return _ratio(wins / 2, len(ours) * len(others))
 
-    labels = sorted({label for part in counted.scored for label in np.unique(part.y).tolist()})
+    labels = _true_labels(counted)
     return dict(zip(labels, parallel.each(area, labels), strict=True))
+
+
+def average_precision(counted: Tally) -> float:
+    """The precision at each member's own score, averaged over the members of a class.
+
+    That is the greater label if the task has two; otherwise the true classes' figures are averaged.
+    """
+
+    def of_class(label: float) -> float:
+        members, scores = against_the_rest(counted.scored, label)
+        ours, all_scores = np.sort(scores[members]), np.sort(scores)
+        hits, claims = (len(pool) - pool.searchsorted(ours) for pool in (ours, all_scores))
+        return _ratio(float((hits / claims).sum()), len(ours))
+
+    labels = _true_labels(counted)
+    known = {*labels, *(label for part in counted.scored for label in part.labels.tolist())}
+    return mean(parallel.each(of_class, [max(known)] if len(known) == 2 else labels))
+
+
+def _true_labels(counted: Tally) -> list[float]:
+    return sorted({label for part in counted.scored for label in np.unique(part.y).tolist()})
 
 
 def mean(values: Collection[float]) -> float:
@@ -235,7 +261,9 @@ METRICS = {
     "balanced-accuracy": Metric("Balanced accuracy", balanced_accuracy, Detail.PAIRS, "%"),
     "f1": Metric("F1", f1, Detail.PAIRS),
     "auc": Metric("AUC", lambda t: mean(class_aucs(t).values()), Detail.SCORED),
+    "average-precision": Metric("Average precision", average_precision, Detail.SCORED),
     "logloss": Metric("Log loss", lambda t: _ratio(t.log_loss, t.n), Detail.LOG_LOSS, is_loss=True),
     "mse": Metric("Mean squared error", mean_squared_error, is_loss=True, regression=True),
     "mae": Metric("Mean absolute error", mean_absolute_error, is_loss=True, regression=True),
+    "r2": Metric("R2", r2, Detail.MOMENTS, regression=True),
 }

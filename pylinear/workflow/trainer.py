@@ -11,7 +11,7 @@ from pylinear.matrix import Matrix
 from pylinear.model import Model
 from pylinear.objectives.objective import stacked, unstacked
 from pylinear.objectives.shards import Shards
-from pylinear.problems import Loss, Task
+from pylinear.problems import Task
 from pylinear.reductions import one_vs_rest
 from pylinear.rule import Rule
 from pylinear.settings import Settings
@@ -52,12 +52,14 @@ class Trainer:
         )
         self.solver = Solver(self.shards, settings)
 
-    def solve(self, variants: Sequence[Settings], start: Array | None = None) -> Solution:
+    def solve(
+        self, variants: Sequence[Settings], start: Array | None = None, warns: bool = True
+    ) -> Solution:
         """Regression takes many variants at once, as one target each; other tasks take one."""
         losses = one_vs_rest.losses(variants, *self.classes)
         with np.errstate(all="ignore"):  # the solvers look for overflow themselves
             solution = self.solver.solve(losses, variants[0].nu, start)
-        if not solution.converged.all():
+        if warns and not solution.converged.all():
             warn_of_no_convergence(self.settings)
         return solution
 
@@ -73,7 +75,7 @@ class Trainer:
 
     def unstacked(self, solution: Solution) -> Array:
         """The weights with a row for each column of the shards."""
-        joint = self.settings.problem.loss is Loss.CRAMMER_SINGER and self.n_targets > 1
+        joint = self.settings.problem.couples(len(self.classes.labels))
         return unstacked(solution.weights, self.n_targets) if joint else solution.weights
 
     def model(self, solution: Solution, settings: Settings) -> Model:
@@ -124,7 +126,7 @@ class Trainer:
                 intercepts = intercepts - features.scaling.shift @ weights
         if settings.bias >= 0:
             weights = np.vstack([weights, intercepts / (settings.bias or np.inf)])
-        joint = settings.problem.loss is Loss.CRAMMER_SINGER
+        joint = settings.problem.couples(len(labels))
         return stacked(weights, self.n_targets) if joint else weights
 
 
