@@ -2,7 +2,7 @@
 """Loops over a column of a table, where cell i is `text[offsets[i] : offsets[i + 1]]`."""
 
 import cython
-from cython.cimports.libc.math import NAN, isinf
+from cython.cimports.libc.math import NAN, isinf, isnan
 from cython.cimports.libc.stdint import int64_t, uint64_t
 from cython.cimports.libc.string import memcmp
 from cython.cimports.pylinear._loops.rounding import convert_long_number
@@ -19,10 +19,15 @@ COMMA = cython.declare(cython.uchar, 4)
 POINT_OR_THOUSANDS = cython.declare(cython.uchar, 5)
 COMMA_OR_THOUSANDS = cython.declare(cython.uchar, 6)
 TEXT = cython.declare(cython.uchar, 7)
+DATE = cython.declare(cython.uchar, 8)
 
 POWERS = cython.declare(cython.double[16], [float(10**n) for n in range(16)])
 MAX_LENGTH = cython.declare(cython.Py_ssize_t, 400)  # the greatest double has 309 digits
 MAX_EXPONENT_DIGITS = cython.declare(cython.Py_ssize_t, 4)
+DAYS_BEFORE_MONTH = cython.declare(
+    cython.int[13], [0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365]
+)
+DAYS_BEFORE_1970 = cython.declare(cython.int, 719_162)  # from the start of year 1
 
 
 def read_numbers(
@@ -31,7 +36,7 @@ def read_numbers(
     values: cython.double[::1],
     forms: cython.uchar[::1],
 ):
-    """Read each cell that has at most one point or comma, taking that as the decimal mark."""
+    """Read each ISO date, and each number with at most one point or comma as its decimal mark."""
     i: cython.Py_ssize_t
     base: Text = cython.address(text[0])
     with cython.nogil:
@@ -110,7 +115,7 @@ def hash_of(at: Text, end: Text) -> uint64_t:
 @cython.nogil
 @cython.exceptval(check=False)
 def read_cell(at: Text, end: Text, value: cython.p_double) -> cython.uchar:
-    """Return the cell's form, and set `value` if it is a finite number."""
+    """Return the cell's form, and set `value` if it is a finite number or a date."""
     while at < end and at[0] == ord(" "):
         at += 1
     while at < end and (end - 1)[0] == ord(" "):
@@ -125,6 +130,9 @@ def read_cell(at: Text, end: Text, value: cython.p_double) -> cython.uchar:
     n_whole: int64_t = mark - first
     n_decimals: int64_t = after - mark - has_mark
     exponent: int64_t = 0
+    if after < end and (after[0] == ord("-") or after[0] == ord(":")):
+        value[0] = read_days(at, end)
+        return TEXT if isnan(value[0]) else DATE
     if n_whole + n_decimals == 0 or end - first > MAX_LENGTH:
         return TEXT
     if after < end and not read_exponent(after, end, cython.address(exponent)):
@@ -184,3 +192,90 @@ def convert(
     for i in range(end - first):
         copy[i] = ord(".") if first[i] == ord(",") else first[i]
     return convert_long_number(mantissa, power, n_digits, copy, copy + (end - first))
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def read_days(at: Text, end: Text) -> cython.double:
+    """Days from 1970 to `2024-01-31`, to that with a time, or to a time alone; otherwise NaN."""
+    if not matches(at, end, b"0000-00-00"):
+        return read_seconds(at, end) / 86400
+    year: cython.int = 100 * two_digits(at) + two_digits(at + 2)
+    month: cython.int = two_digits(at + 5)
+    day: cython.int = two_digits(at + 8)
+    if year == 0 or not 1 <= month <= 12:
+        return NAN
+    leap: cython.int = year % 4 == 0 and (year % 100 != 0 or year % 400 == 0)
+    before: cython.int = DAYS_BEFORE_MONTH[month - 1] + leap * (month > 2)
+    if day == 0 or before + day > DAYS_BEFORE_MONTH[month] + leap * (month >= 2):
+        return NAN
+    year -= 1
+    day += 365 * year + year // 4 - year // 100 + year // 400 + before - 1 - DAYS_BEFORE_1970
+    if at + 10 == end:
+        return day
+    if at[10] != ord("T") and at[10] != ord(" "):
+        return NAN
+    return (86400.0 * day + read_seconds(at + 11, end)) / 86400
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def read_seconds(at: Text, end: Text) -> cython.double:
+    """From midnight in UTC to `12:30`, `12:30:05.25` or either with a zone; otherwise NaN."""
+    if not matches(at, end, b"00:00") or two_digits(at) > 24 or two_digits(at + 3) > 59:
+        return NAN
+    seconds: cython.double = 3600 * two_digits(at) + 60 * two_digits(at + 3)
+    at += 5
+    if matches(at, end, b":00"):
+        seconds += two_digits(at + 1)
+        at += 3
+    if matches(at, end, b".0") or matches(at, end, b",0"):
+        unit: cython.double = 1
+        at += 1
+        while matches(at, end, b"0"):
+            unit /= 10
+            seconds += unit * (at[0] - ord("0"))
+            at += 1
+    at += matches(at, end, b" ")
+    length: cython.Py_ssize_t = end - at
+    if (
+        length == 0
+        or (length == 1 and at[0] == ord("Z"))
+        or (length == 3 and matches(at, end, b"UTC"))
+    ):
+        return seconds
+    has_minutes: cython.bint = (length == 5 and matches(at + 3, end, b"00")) or (
+        length == 6 and matches(at + 3, end, b":00")
+    )
+    if not (matches(at, end, b"+00") or matches(at, end, b"-00")) or not (
+        has_minutes or length == 3
+    ):
+        return NAN
+    zone: cython.int = 3600 * two_digits(at + 1) + (60 * two_digits(end - 2) if has_minutes else 0)
+    return seconds - zone if at[0] == ord("+") else seconds + zone
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def matches(at: Text, end: Text, pattern: cython.p_const_char) -> cython.bint:
+    """Whether the text starts with the pattern, in which 0 stands for any digit."""
+    while pattern[0]:
+        if at >= end:
+            return False
+        if not (ord("0") <= at[0] <= ord("9") if pattern[0] == ord("0") else at[0] == pattern[0]):
+            return False
+        at += 1
+        pattern += 1
+    return True
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def two_digits(at: Text) -> cython.int:
+    return 10 * (at[0] - ord("0")) + at[1] - ord("0")

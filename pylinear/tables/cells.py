@@ -1,14 +1,12 @@
 """What a cell says: a number, a date, a gap or text.
 
-The compiled loop reads plain numbers. Every other spelling is read in Python, once in each batch.
+The compiled loop reads plain numbers and dates. Python reads each other spelling once in a batch.
 """
 
 import math
 import re
 import unicodedata
 from collections.abc import Sequence
-from contextlib import suppress
-from datetime import UTC, datetime
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -17,13 +15,10 @@ import numpy as np
 from pylinear._loops import cells as loops
 from pylinear.arrays import Array
 
-SECONDS_PER_DAY = 86_400
 # As R, pandas, spreadsheets, databases and the UCI archive write a missing number.
 GAP_WORDS = frozenset(["na", "n/a", "#n/a", "<na>", "nan", "nat", "none", "null", r"\n", "?"])
 
 _GROUPED = re.compile(r"([-+]?[1-9]\d{0,2}([,. '’])(?:\d{2,3}\2)*\d{3})(?:(?!\2)([.,])(\d*))?")
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
-_ISO_TIME = re.compile(r"\d\d:\d\d")
 _OTHER_DATE = re.compile(
     r"(\d{1,4}([-/.])\d\d?\2\d{4}|\d{4}([-/.])\d\d?\3\d\d?|\d\d?/\d\d?/\d\d|\d\d\.\d\d\.\d\d"
     r"|\d\d?[ -][^\W\d]{3,9}[ -]\d{2,4}|[^\W\d]{3,9} \d\d?, \d{4})(,? \d\d?:\d\d.*)?"
@@ -37,7 +32,7 @@ _WHOLE_WITH_MARK = re.compile(r"-?\d+[.,]0")
 
 
 class Form(IntEnum):
-    """How a cell is spelled. `_loops/cells.py` repeats the numbers up to TEXT."""
+    """How a cell is spelled. `_loops/cells.py` repeats the numbers up to DATE."""
 
     EMPTY = 0
     PLAIN = 1  # a number that needs no decimal mark
@@ -47,8 +42,8 @@ class Form(IntEnum):
     POINT_OR_THOUSANDS = 5  # 1.234
     COMMA_OR_THOUSANDS = 6
     TEXT = 7
-    GAP = 8  # NA
-    DATE = 9  # or a time, as in ISO 8601
+    DATE = 8  # or a time, as in ISO 8601
+    GAP = 9  # NA
     OTHER_DATE = 10  # 01/02/2024
     AMOUNT = 11  # $5, 12% or 3 kg
 
@@ -156,8 +151,6 @@ def key_of(cell: str) -> str:
 def _read_other(cell: str) -> tuple[float, int]:
     """The value and form of a cell that is not a plain number."""
     text = unicodedata.normalize("NFKC", cell).strip().replace("\N{MINUS SIGN}", "-")
-    if (days := _days(text)) is not None:
-        return days, Form.DATE
     if text.lower() in GAP_WORDS:
         return math.nan, Form.GAP
     if grouped := _GROUPED.fullmatch(text):
@@ -174,17 +167,3 @@ def _read_other(cell: str) -> tuple[float, int]:
     if _OTHER_DATE.fullmatch(text):
         return math.nan, Form.OTHER_DATE
     return math.nan, Form.AMOUNT if _AMOUNT.fullmatch(text) else Form.TEXT
-
-
-def _days(text: str) -> float | None:
-    """A time alone is one of the first day of 1970. Without a zone, it is in UTC."""
-    if not _ISO_DATE.match(text):
-        if not _ISO_TIME.match(text):
-            return None
-        text = f"1970-01-01T{text}"
-    with suppress(ValueError):
-        moment = datetime.fromisoformat(text.removesuffix(" UTC"))
-        return (
-            moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-        ).timestamp() / SECONDS_PER_DAY
-    return None

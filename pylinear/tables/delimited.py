@@ -54,6 +54,7 @@ class Delimited(Source):
             f"{literal(pattern)}, columns = {{{columns}}}, delim = {literal(self.delimiter)}, "
             f"skip = {self._n_skipped}, header = false, auto_detect = false, comment = '', "
             "quote = '\"', escape = '\"', compression = 'none', hive_partitioning = false, "
+            f"allow_quoted_nulls = {len(self.names) > 1}, "  # pandas writes a lone gap as ""
             f"max_line_size = {MAX_LINE_BYTES}, buffer_size = {buffer_bytes}"
         )
 
@@ -73,7 +74,8 @@ class Delimited(Source):
             self._is_strict = False
 
     def position(self, row: int) -> str:
-        rows = (line for line, cells in self._data() if not self._is_skipped(cells))
+        is_single = len(self.names) == 1  # where DuckDB takes a blank line for an empty cell
+        rows = (line for line, cells in self._data() if is_single or not self._is_skipped(cells))
         return f"line {next(islice(rows, row, None))}"
 
     def header_position(self) -> str:
@@ -143,7 +145,9 @@ def find_layout(
         layout = Layout(delimiter, top + has_header, names, has_header, is_regular)
         # Decimal commas can part a headerless file evenly, so a tie goes against the comma.
         rank = (is_named * best[0], is_regular, is_regular * n_regular, delimiter != ",")
-        candidates.append((rank if len(names) > 1 else (rank[0], False, 0, False), layout))
+        if len(names) == 1:  # whose cells may hold commas
+            rank = (rank[0], False, 0, delimiter == "\t")
+        candidates.append((rank, layout))
     return max(candidates, key=lambda candidate: candidate[0])[1]
 
 

@@ -22,6 +22,11 @@ from pylinear.tables.survey import GUESS_ROWS, Keep, Raw, Survey, survey
 MIN_SUMMED = 5  # a total is of at least so many numbers other than 0
 LARGEST_CLASS = 2**53
 AN_ID, NO_VALUES, NO_NAME = "nearly all of its values differ", "it is empty", "it has no name"
+LABEL_REMEDIES = {
+    Task.CLASSIFICATION: ", or pass --categorical {}",
+    Task.REGRESSION: "; the labels of a regression must be numbers",
+    Task.ONE_CLASS: "; for -s 21 without labels, pass --label '' --ignore {}",
+}
 
 
 class Totals(NamedTuple):
@@ -29,7 +34,7 @@ class Totals(NamedTuple):
 
     n_rows: int
     n_unlabelled: int
-    means: Array  # of each number column, or NaN if it has no numbers
+    means: Array  # of each number column, or 0 if it has no numbers
     n_gaps: Array
     is_used: list[Array]  # for each value of each text column
 
@@ -103,13 +108,9 @@ class TrainingTable:
         for name, census in found.censuses.items():
             remedy = f", or pass --categorical {name} or --ignore {name}"
             if name == self._label:
-                is_class = self._task is Task.CLASSIFICATION
-                remedy = f", or pass --categorical {name}" if is_class else self._label_remedy()
+                remedy = LABEL_REMEDIES[self._task].format(name)
             is_date = census.is_date and name != self._label
             found.scanner.require_numbers(name, census, is_date, remedy)
-
-    def _label_remedy(self) -> str:
-        return f"; the labels of {self._task.value} are numbers"
 
     def _refuse_totals(self) -> None:
         """A spreadsheet's last row often sums the others, and would outweigh them all."""

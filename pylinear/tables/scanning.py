@@ -75,6 +75,8 @@ class Scanner:
         elif form in NUMBERS:
             mark = MARK_NAMES[self.mark]
             cause = f"does not fit the table's decimal {mark}; correct it, or --decimal"
+        elif not census.count(NUMBERS):
+            cause = "is not a number"
         else:
             cause = "is not a number, as the column's other cells are; correct it or empty it"
         row, cell = census.firsts[form]

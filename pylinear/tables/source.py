@@ -13,13 +13,14 @@ lazy import pyarrow
 from pylinear import parallel
 from pylinear.arrays import Array
 from pylinear.errors import PylinearError
-from pylinear.tables.cells import SECONDS_PER_DAY, Cells, Form, Strings, Typed, tidy
+from pylinear.tables.cells import Cells, Form, Strings, Typed, tidy
 
 MAX_COLUMNS = 25_000
 MAX_BATCH_BYTES = 1 << 23
 MIN_BATCH_ROWS = 512  # below this, the work in Python for each column outweighs its cells
 BATCHES_IN_BUDGET = 64  # DuckDB and the threads hold about 20 times a batch
 CELL_BYTES = 12
+SECONDS_PER_DAY = 86_400
 MAX_LISTED = 40  # names in a message
 MAX_QUOTED = 40  # characters of a cell in a message
 PANDAS_INDEX = "__index_level_"

@@ -51,8 +51,13 @@ def test_nothing_is_a_plain_number_that_python_refuses(text):
         (Form.POINT_OR_THOUSANDS, ["1.234", "-999.000"]),
         (Form.COMMA_OR_THOUSANDS, ["1,234"]),
         (Form.GAP, ["NA", "n/a", "#N/A", "nan", "NULL", "?"]),
-        (Form.TEXT, ["12oo", "1_000", "inf", "1e999", "0x1F", "3+", "-", "1,2,3", "#DIV/0!"]),
+        (
+            Form.TEXT,
+            ["12oo", "1_000", "inf", "1e999", "0x1F", "3+", "-", "1-5", "12:3", "1,2,3", "#DIV/0!"],
+        ),
         (Form.OTHER_DATE, ["01/03/24", "1.3.2024", "2024/01/31 10:00", "3 Jan 2024", "2024-13-45"]),
+        (Form.DATE, ["2024-02-29", "2024-01-31T10:00Z", "2024-01-31 10:00:00 -0330", "09:30"]),
+        (Form.OTHER_DATE, ["2023-02-29", "2024-04-31", "2024-01-31 9:00 PM"]),
         (Form.AMOUNT, ["$1,200", "12%", "3,5 kg", "EUR 5"]),
     ],
 )
@@ -63,7 +68,10 @@ def test_forms(form, cells):
 @given(st.datetimes(), st.sampled_from([None, UTC, timezone(timedelta(hours=5.5))]))
 def test_a_date_counts_days_in_utc(moment, zone):
     days = moment.replace(tzinfo=zone or UTC).timestamp() / 86400
-    assert read(moment.replace(tzinfo=zone).isoformat(" ")) == (days, Form.DATE)
+    assert read(moment.replace(tzinfo=zone).isoformat(" ")) == (
+        pytest.approx(days, abs=1e-9),
+        Form.DATE,
+    )
 
 
 @given(st.lists(st.text("ab é", max_size=3)))

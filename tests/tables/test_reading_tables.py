@@ -184,6 +184,13 @@ def test_new_rows_may_have_new_gaps_values_and_labels(save):
         assert apply(save("x,c\n" + "1,A\n" * 30), encoding)[1] is None
 
 
+def test_a_single_column_keeps_its_gaps_and_commas(save):
+    encoding, *_ = load(save("x,y\n1,0\n3,1\n"))
+    assert apply(save('x\n1,5\n\n5\n""\n\n'), encoding)[0][:, 0].tolist() == [1.5, 2, 5, 2]
+    with pytest.raises(PylinearError, match="line 4, column x: 'a'"):
+        apply(save("x\n1\n\na\n"), encoding)
+
+
 def test_without_a_header_columns_are_numbered(save):
     encoding, X, _ = load(save("p;1,5;a\ne;2,5;b\np;3,5;a\n"), "1")
     assert X.tolist() == [[1.5, 1, 0], [2.5, 0, 1], [3.5, 1, 0]]
