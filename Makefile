@@ -8,7 +8,7 @@ DEMO := build/demo
 PLATFORM_CHECKS := check-manylinux check-clang check-musl check-aarch64
 FUZZ_SECONDS ?= 600
 
-.PHONY: demo test lint package-check bench bench-mappings bench-scale fuzz pictures clean
+.PHONY: demo test lint package-check bench bench-mappings bench-scale bench-heuristics tune fuzz pictures clean
 .PHONY: $(PLATFORM_CHECKS) check-workflow
 .DELETE_ON_ERROR:
 .SECONDARY:
@@ -53,6 +53,12 @@ bench: $(DEVELOPING)
 bench-mappings: $(DEVELOPING)
 	$(BIN)/python tests/bench/mappings.py $(TABLES)
 
+bench-heuristics: $(DEVELOPING)
+	$(BIN)/python tests/bench/heuristics.py
+
+tune: $(DEVELOPING)
+	$(BIN)/python tests/bench/tune.py
+
 bench-scale: $(DEVELOPING)
 	$(BIN)/python tests/bench/scale.py $(TABLES)
 
@@ -80,4 +86,4 @@ $(DEVELOPING): pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --no-deps --group stubs
 	touch $@
 
-test lint package-check bench bench-mappings bench-scale fuzz pictures: $(BUILT)
+test lint package-check bench bench-mappings bench-scale bench-heuristics tune fuzz pictures: $(BUILT)

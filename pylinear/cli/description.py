@@ -62,6 +62,7 @@ def lines(model: Model) -> list[str]:
         "calibrated": model.calibration is not None and "yes",
         "training rows": record.get("n_samples"),
         "objective": record.get("objective"),
+        "plan": isinstance(plan := record.get("plan"), dict) and _plan(plan),
         "converged": "converged" in record and _convergence(record),
     }
     described = [f"{name:<14} {value}" for name, value in facts.items() if value]
@@ -92,4 +93,12 @@ def _features(model: Model) -> str:
 def _convergence(record: dict[str, Any]) -> str:
     verdict = "yes" if record["converged"] else "NO"
     steps, gap = record.get("iterations"), record.get("duality_gap")
-    return f"{verdict}, after {steps} iterations, with a gap of {gap}"
+    kind = "an estimated" if record.get("gap_is_estimated") else "a"
+    return f"{verdict}, after {steps} iterations, with {kind} gap of {gap}"
+
+
+def _plan(plan: dict[str, Any]) -> str:
+    others = dict(plan)
+    methods = ", then ".join(map(str, np.ravel(np.array(others.pop("methods", ()), object))))
+    facts = (f"{name.replace('_', ' ')}: {fact}" for name, fact in others.items())
+    return printable("; ".join([methods, *facts]))

@@ -127,6 +127,8 @@ class Solver:
                 break
             if number and duals is None:
                 start = best.weights[:, targets]
+            elif start is not None and len(targets) < start.shape[1]:
+                start = start[:, targets]
             run = Run(best, targets, time_allowed)
             iterate = self._run_method(method, objective.take(targets), run, start, duals)
             start, duals = iterate or (None, None)

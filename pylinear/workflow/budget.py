@@ -12,6 +12,8 @@ from pylinear.errors import PylinearError
 from pylinear.matrix import ENTRY_BYTES
 from pylinear.places import Local
 from pylinear.settings import ALL_ROWS, Settings
+from pylinear.solvers.plan import ROW_STATE_BYTES, WEIGHT_STATE_BYTES
+from pylinear.workflow.classes import find_classes
 from pylinear.workflow.dataset import Dataset
 lazy from pylinear.places.store import Store
 
@@ -23,9 +25,8 @@ MAX_WHOLE_ROWS = 2**31 - 1  # coordinate methods number rows in 32 bits
 MAX_BLOCK_BYTES = 1 << 26
 MAX_COMPONENTS = 1 << 20
 # Besides the budget, a job may use this much: what is left of 100 MB once Python has started.
-ALLOWANCE = 48 << 20
+ALLOWANCE = 64 << 20
 LINE_COPIES = 16  # a line's text, read ahead and carried over, its parsed entries, and their table
-FEATURE_BYTES = 96  # a feature's index, and its place in a solver's vectors for one target
 
 
 def budget_of(settings: Settings) -> float:
@@ -50,9 +51,9 @@ def longest_line(budget: float) -> int:
     return int((budget + ALLOWANCE) / LINE_COPIES)
 
 
-def require_room_for_features(n_features: int, budget: float) -> None:
-    """Rows can stream, but what is kept for each feature cannot."""
-    if (needed := FEATURE_BYTES * n_features) > budget + ALLOWANCE:
+def require_room_for_features(n_features: int, budget: float, row_bytes: float = 0) -> None:
+    """Rows can stream, but what is kept for each feature cannot. Some rows are held beside it."""
+    if (needed := WEIGHT_STATE_BYTES * n_features + row_bytes) > budget + ALLOWANCE:
         raise PylinearError(
             f"{n_features} or more distinct features need over {memory.describe(needed)} of "
             f"memory, and {memory.describe(budget)} is free; raise --memory, or hash to fewer bits"
@@ -84,6 +85,8 @@ def make_room(data: Dataset, settings: Settings, n_at_once: int = 1) -> Dataset:
         if data.X.whole is None or needed > data.budget or data.n_rows > MAX_WHOLE_ROWS:
             require_streaming(settings, f"need {memory.describe(needed)} of memory")
         return data
+    if settings.problem.couples(3):  # so the solver cannot take a few classes at a time
+        extra += ROW_STATE_BYTES * len(find_classes(data, settings).labels) * n_at_once / copies
     row_bytes = ENTRY_BYTES * stored_length + ROW_BYTES
     sizes = (row_bytes, copies * extra, data.budget, parallel.thread_count())
     return data._replace(

@@ -103,12 +103,12 @@ def read_part(
     )
     if labels is Labels.OPTIONAL:
         tables = map(_labelled, tables)
-    head = []
-    for table in islice(tables, 2):
-        require_room_for_features(len(table.feature_ids), budget)
-        head.append(table)
+    head = list(islice(tables, 2))
     if len(head) < 2:
         table = head[0] if head else _no_rows()
+        if settings.memory:  # otherwise it is worth a try, as most methods need far less
+            row_bytes = ENTRY_BYTES * table.X.n_entries
+            require_room_for_features(len(table.feature_ids), budget, row_bytes)
         return Local.of(table), _extent(table)
     return _cached(chain(_slices(head, most), tables), settings, budget)
 
@@ -122,7 +122,7 @@ def _cached(
     for table in tables:
         pieces.append(shelf.write(table))
         extent += _extent(table)
-        require_room_for_features(len(extent.feature_ids), budget)
+        require_room_for_features(len(extent.feature_ids), budget, STORE_SHARE * budget)
     return Local(pieces, store), extent
 
 
