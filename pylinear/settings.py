@@ -15,6 +15,7 @@ METRIC_NAMES = (
     "accuracy", "balanced-accuracy", "f1", "auc", "average-precision", "logloss",
     "mse", "mae", "r2",
 )  # fmt: skip
+REGRESSION_METRICS = ("mse", "mae", "r2")
 SOFTMAX_SOLVERS = (0, 6, 7)
 ELASTIC_SOLVERS = (0, 1, 2, 7, 11, 12)  # those with a smooth loss and an L2 penalty
 
@@ -92,6 +93,13 @@ class Settings(NamedTuple):
     def is_one_problem(self) -> bool:
         """Whether one solver finds all weights, from one set of features."""
         return not (self.cells or self.one_vs_one or self.has_exact_kernel)
+
+    def for_auto(self, metric: str | None) -> Settings:
+        """With the solver that the other options imply, for an `--auto` that names none."""
+        if metric in REGRESSION_METRICS:
+            return self._replace(solver=11)
+        needs_chances = metric == "logloss" and not self.calibrate
+        return self._replace(solver=0) if self.softmax or needs_chances else self
 
     def has_pairs(self, n_classes: int) -> bool:
         return self.one_vs_one and n_classes > 2

@@ -43,7 +43,7 @@ def command(**options: Any) -> None:
     with ExitStack() as stack:
         # All that can be refused is, before any work starts.
         tuning = None
-        if job.validates:
+        if job.validates or job.auto:
             tuning = Tuning(settings, job, stack)
         _check_format(
             job,

@@ -44,7 +44,8 @@ class Job(NamedTuple):
     training_set_file: str
     model_file: str | None
     n_folds: int | None
-    automatic: bool
+    automatic: bool  # -C
+    auto: bool
     grid: dict[str, tuple[float, ...]]
     metric: str | None
     stratify: bool
@@ -157,6 +158,7 @@ OPTIONS = [
     _valued("-i MODEL", "start", File, "Start from this model."),
     _valued("-v n", "n_folds", int, "n-fold cross validation; writes no model."),
     _flag("-C", "automatic", help="Find C, and p or sigma; save the best model if one is named."),
+    _flag("--auto", help="Choose all that is not given, by validation: up to an exact kernel."),
     threads_option,
     _flag("-q", "quiet", help="Print only results and warnings."),
     *TABLE_OPTIONS,
@@ -191,7 +193,7 @@ OPTIONS = [
         multiple=True,
         callback=_grid,
     ),
-    _valued("--metric NAME", "metric", METRIC_NAMES, "What -v, -C and --grid measure: {}."),
+    _valued("--metric NAME", "metric", METRIC_NAMES, "What -v, -C, --grid and --auto measure: {}."),
     _flag("--stratify", help="Give each fold the same share of each class."),
     _valued("--plot FILE", "plot", File, "Draw the search."),
     _valued(
@@ -240,6 +242,8 @@ def interpret(options: dict[str, Any]) -> tuple[Settings, Job]:
     options["given"] = frozenset(given)
     job = Job(**{name: options[name] for name in Job._fields})
     settings = Settings(solver=2 if job.automatic else 1)._replace(**given)
+    if job.auto and "solver" not in given:
+        settings = settings.for_auto(job.metric)
     if "sigma" not in job.grid:
         settings = settings._replace(unset=CHOOSABLE - job.given)
     _refuse_idle_options(job, settings.calibrate)
@@ -251,8 +255,11 @@ def interpret(options: dict[str, Any]) -> tuple[Settings, Job]:
 
 def _refuse_idle_options(job: Job, calibrate: bool) -> None:
     for name in ("metric", "stratify"):
-        if getattr(job, name) and not job.validates:
-            raise PylinearError(f"--{name} has no effect without -v, -C or --grid")
+        if getattr(job, name) and not job.validates and not (job.auto and name == "metric"):
+            more = ", --grid or --auto" if name == "metric" else " or --grid"
+            raise PylinearError(f"--{name} has no effect without -v, -C{more}")
+    if job.auto and (job.searches or job.start):
+        raise PylinearError("--auto makes its own search, so it cannot go with -C, --grid or -i")
     if job.plot is not None and not job.searches:
         raise PylinearError("--plot has no effect without -C or --grid; see `pylinear plot`")
     only_validates = job.validates and job.model_path is None

@@ -1,4 +1,4 @@
-"""The part of `pylinear-train` that runs -v, -C and --grid."""
+"""The part of `pylinear-train` that runs -v, -C, --grid and --auto."""
 
 import math
 import os
@@ -20,14 +20,20 @@ from pylinear.workflow.metrics import Tally, squared_correlation
 from pylinear.workflow.search import Trial, best_of, search
 from pylinear.workflow.space import Space
 from pylinear.workflow.validation import Validation, cross_validate
+lazy from pylinear.cli import auto_lines
 lazy from pylinear.pictures import canvas
 lazy from pylinear.pictures import search as pictures
+lazy from pylinear.workflow.auto.choice import choose, require_choosable
+lazy from pylinear.workflow.auto.nested import cross_validate_choice
 
 
 class Tuning:
     def __init__(self, settings: Settings, job: Job, stack: ExitStack) -> None:
         """Check the options, and open the plot's file on `stack`."""
         self.settings, self.job = settings, job
+        if job.auto:
+            require_choosable(settings)
+        self.only_plain = job.format == "liblinear" and not (job.validates or job.table)
         n_folds = DEFAULT_FOLDS if job.n_folds is None else job.n_folds
         self.validation = Validation(n_folds, job.stratify, job.metric).validated(settings)
         self.metric = self.validation.metric(settings)
@@ -49,6 +55,8 @@ class Tuning:
     def run(self, data: Dataset, settings: Settings) -> tuple[Settings, dict[str, Any]]:
         """Return the best settings, and the results for --json."""
         self.settings = settings  # as the data has completed them
+        if self.job.auto and not self.job.validates:
+            return self._choose(data)
         results = {"metric": self.metric_name, "folds": self.validation.n_folds}
         if not self.job.searches:
             return self.settings, results | self._validate(data)
@@ -73,11 +81,23 @@ class Tuning:
         details = {"best": self._fields(best), "trials": [self._fields(t) for t in trials]}
         return best.settings, results | details
 
+    def _choose(self, data: Dataset) -> tuple[Settings, dict[str, Any]]:
+        with stage("choosing", self.job.quiet):
+            choice = parallel.interruptible(
+                lambda: choose(data, self.settings, self.metric, self.only_plain)
+            )
+        if choice.winner:
+            self._require_defined(choice.winner.score)
+        if not self.job.quiet and choice.trials:
+            self._say(*auto_lines.table(choice, self.metric))
+        self._say(*auto_lines.verdict(choice, self.metric))
+        details = auto_lines.fields(choice) if self.job.as_json else {}
+        return choice.settings, {"metric": self.metric_name} | details
+
     def _validate(self, data: Dataset) -> dict[str, Any]:
         with stage("validating", self.job.quiet):
-            tallies = parallel.interruptible(
-                lambda: cross_validate(data, self.settings, self.validation)
-            )
+            run = cross_validate_choice if self.job.auto else cross_validate
+            tallies = parallel.interruptible(lambda: run(data, self.settings, self.validation))
         pooled, metric = sum(tallies, Tally()), self.metric
         score = metric.of_folds(tallies)
         self._require_defined(score)

@@ -21,6 +21,9 @@ SAME_UNIT, SAME_UNIT_AS_WORDS = 4, 30
 NEARLY_ALL = 0.98
 # A deviation is an outlier if it is this many times as large as this share of them.
 OUTLIER_RATIO, ORDINARY_SHARE = 10, 0.9
+# A long tail belongs to its column, so the standard deviation leaves out only what is that many
+# times as large as all but a few deviations too, or else this many times the ordinary ones.
+FEW_SHARE, FEW, GROSS_RATIO = 0.005, 5, 300
 LEAST_SHARE = 0.05  # a rarer column is scaled as if it were this common, so as not to magnify it
 
 
@@ -95,9 +98,12 @@ def _measure(sample: Sparse, columns: Array) -> tuple[Array, Array, Array, Array
         ranks = n_rows - counts + (share * (among - 1)).astype(int)
         return np.asarray(deviations[np.arange(len(columns)), np.minimum(ranks, n_rows - 1)])
 
-    is_ordinary = np.abs(table) <= OUTLIER_RATIO * quantile(ORDINARY_SHARE, counts)[:, None]
+    ordinary = quantile(ORDINARY_SHARE, counts)
+    is_ordinary = np.abs(table) <= OUTLIER_RATIO * ordinary[:, None]
     sizes = quantile(NEARLY_ALL, counts - (~is_ordinary).sum(axis=1))
-    spreads = sizes * np.std(table * reciprocal(sizes)[:, None], axis=1, where=is_ordinary)
+    tails = OUTLIER_RATIO * deviations[:, max(n_rows - 1 - max(int(FEW_SHARE * n_rows), FEW), 0)]
+    is_kept = is_ordinary | (np.abs(table) <= np.minimum(tails, GROSS_RATIO * ordinary)[:, None])
+    spreads = sizes * np.std(table * reciprocal(sizes)[:, None], axis=1, where=is_kept)
     shares = counts / n_rows
     return (
         medians,

@@ -20,7 +20,7 @@ from pylinear.formats.output import open_output
 from pylinear.matrix import Sparse
 from pylinear.problems import Task
 from pylinear.python import inputs
-from pylinear.settings import ALL_ROWS, FORMATS, Settings
+from pylinear.settings import ALL_ROWS, FORMATS, METRIC_NAMES, Settings
 from pylinear.workflow import training
 from pylinear.workflow.budget import budget_of
 from pylinear.workflow.dataset import Dataset
@@ -28,6 +28,9 @@ from pylinear.workflow.prediction import finite_scores, require_probabilities
 from pylinear.workflow.review import review_inputs, review_model
 lazy from pylinear.python import frames
 lazy from pylinear.tables.roles import with_table_defaults
+lazy from pylinear.workflow.auto.choice import choose, require_choosable
+lazy from pylinear.workflow.metrics import Metric
+lazy from pylinear.workflow.validation import Validation
 
 type MatrixLike = ArrayLike | sparray[Any, Any] | spmatrix[Any]
 
@@ -134,6 +137,8 @@ def train(
     label: str | None = None,
     ignore: Iterable[str] = (),
     categorical: Iterable[str] = (),
+    auto: bool = False,
+    metric: str | None = None,
     solver: int | None = None,
     C: float | None = None,
     p: float | None = None,
@@ -198,18 +203,35 @@ def train(
     )
     choosable = {"solver": solver, "C": C, "p": p, "bias": bias, "scale": scale}
     settings = settings._replace(unset=frozenset(n for n in choosable if choosable[n] is None))
+    if auto and solver is None:
+        settings = settings.for_auto(metric)
     if roles:
         settings = with_table_defaults(settings, choosable.keys() - settings.unset)
     settings = settings.validated()
+    judged_by = _metric(metric, settings, auto, start)
     with parallel.threads(settings.threads):
         if roles:
             data, settings = frames.dataset_of(X, roles, sample_weight, class_weight, settings)
         else:
             data = dataset_of(X, y, sample_weight, settings, 0 if zero_based else 1)
         review_inputs(data, settings)
+        if judged_by:
+            settings = choose(data, settings, judged_by).settings
         model = training.train(data, settings, start._model if start else None)
         review_model(data, settings, model)
     return Model(model, settings.threads)
+
+
+def _metric(name: str | None, settings: Settings, auto: bool, start: Model | None) -> Metric | None:
+    """What `auto` chooses by."""
+    if name not in (None, *METRIC_NAMES) or (name and not auto):
+        raise PylinearError(f"metric needs auto=True, and is one of {', '.join(METRIC_NAMES)}")
+    if not auto:
+        return None
+    if start:
+        raise PylinearError("auto=True makes its own search, so it takes no model to start from")
+    require_choosable(settings)
+    return Validation(metric_name=name).validated(settings).metric(settings)
 
 
 def _whole(value: Any) -> int | None:

@@ -13,7 +13,7 @@ from pylinear.reductions import CERTAIN
 from pylinear.rule import Rule
 from pylinear.settings import DEFAULT_FOLDS, Settings
 from pylinear.workflow.budget import make_room
-from pylinear.workflow.classes import find_classes
+from pylinear.workflow.classes import Classes, find_classes
 from pylinear.workflow.dataset import Dataset
 from pylinear.workflow.folds import Folds, held_out_scores, stratified_folds
 from pylinear.workflow.metrics import Scored, against_the_rest
@@ -26,13 +26,17 @@ lazy from pylinear.workflow.fitting import fit, scores_in_blocks
 SIGMOID = Settings(solver=0, C=1e6, eps=1e-7, bias=1.0, free_bias=True)
 
 
-def calibrate(data: Dataset, settings: Settings) -> Array:
-    """Slopes and intercepts, (2, targets), for the model that these rows and settings give."""
+def calibrate(data: Dataset, settings: Settings, classes: Classes | None = None) -> Array:
+    """Slopes and intercepts, (2, targets), for the model that these rows and settings give.
+
+    `classes` are that model's, if they are not just those of the rows.
+    """
     data = make_room(data, settings, min(parallel.thread_count(), DEFAULT_FOLDS))
-    labels = find_classes(data, settings).labels
+    classes = classes or find_classes(data, settings)
+    labels = classes.labels
     folds = stratified_folds(data, DEFAULT_FOLDS, settings.seed)
     if not settings.is_one_problem:
-        return _calibrate_parts(folds, settings)
+        return _calibrate_parts(folds, settings, classes)
     features = shared_features(data, settings)
 
     def score(number: int) -> list[tuple[Scored, Array]]:
@@ -52,11 +56,9 @@ def calibrate(data: Dataset, settings: Settings) -> Array:
     return np.array(sigmoids).T
 
 
-def _calibrate_parts(folds: Folds, settings: Settings) -> Array:
+def _calibrate_parts(folds: Folds, settings: Settings, classes: Classes) -> Array:
     """A pair's sigmoid is fitted to the pair's own rows. Cells share their sigmoids."""
-    data = folds.data
-    classes = find_classes(data, settings)
-    labels = classes.labels
+    data, labels = folds.data, classes.labels
 
     def score(number: int) -> list[tuple[Array, Array, Array]]:
         training, held_out = folds.split(number)

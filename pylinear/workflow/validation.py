@@ -52,7 +52,10 @@ class Validation(NamedTuple):
 
     def folds(self, data: Dataset, settings: Settings, n_at_once: int) -> Folds:
         """Folds, with room for the features of `n_at_once` of them."""
-        data = make_room(data, settings, n_at_once)
+        return self.unshared_folds(make_room(data, settings, n_at_once), settings)
+
+    def unshared_folds(self, data: Dataset, settings: Settings) -> Folds:
+        """Folds that will each make their own room."""
         if self.stratify:
             return stratified_folds(data, self.n_folds, settings.seed)
         return plain_folds(data, self.n_folds)

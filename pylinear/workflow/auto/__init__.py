@@ -1,0 +1,1 @@
+"""`--auto`: every setting that was not given, chosen by validation on the training rows."""
