@@ -122,7 +122,8 @@ def read_cell(at: Text, end: Text, value: cython.p_double) -> cython.uchar:
         end -= 1
     if at == end:
         return EMPTY
-    first: Text = at + 1 if at[0] == ord("-") or at[0] == ord("+") else at
+    is_negative: cython.int = at[0] == ord("-")  # kept out of branches, as signs are random
+    first: Text = at + is_negative + cython.cast(cython.int, at[0] == ord("+"))
     mantissa: uint64_t = 0
     mark: Text = append_digits(first, end, cython.address(mantissa))
     has_mark: cython.bint = mark < end and (mark[0] == ord(".") or mark[0] == ord(","))
@@ -144,9 +145,9 @@ def read_cell(at: Text, end: Text, value: cython.p_double) -> cython.uchar:
         size = convert(mantissa, exponent - n_decimals, n_whole + n_decimals, first, end)
         if isinf(size):
             return TEXT
-    value[0] = -size if at[0] == ord("-") else size
+    value[0] = size * (1 - 2 * is_negative)
     if not has_mark:
-        return PADDED if at[0] == ord("0") and n_whole > 1 else PLAIN
+        return PADDED if n_whole > 1 and at[0] == ord("0") else PLAIN
     if n_decimals == 3 and 1 <= n_whole <= 3 and first[0] != ord("0") and after == end:
         return POINT_OR_THOUSANDS if mark[0] == ord(".") else COMMA_OR_THOUSANDS
     return POINT if mark[0] == ord(".") else COMMA

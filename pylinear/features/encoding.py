@@ -84,8 +84,8 @@ class Encoding(NamedTuple):
         offsets = np.cumsum([n_numbers, *sizes], dtype=np.int32)[:-1, None]
         n_features = self.n_features
         if self.is_dense:
-            block = np.zeros((n_rows, n_features))
-            block[:, :n_numbers] = numbers.T
+            block = np.empty((n_rows, n_features))
+            block[:, :n_numbers], block[:, n_numbers:] = numbers.T, 0
             block[np.nonzero(codes != UNSEEN)[1], (offsets + codes)[codes != UNSEEN]] = 1
             return Dense(block)
         shape = (n_rows, n_numbers + len(codes))

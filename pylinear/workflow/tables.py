@@ -1,10 +1,13 @@
 """A table as training rows, and the settings that suit one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from operator import call
 from typing import Any
 
 import numpy as np
 
+from pylinear import parallel
 from pylinear.arrays import Array
 from pylinear.errors import PylinearError
 from pylinear.features.encoding import Encoding
@@ -57,12 +60,20 @@ def _whole(table: TrainingTable) -> tuple[Stored, Array]:
     is_dense = table.encoding.is_dense
     indices = np.empty(0 if is_dense else len(values), np.uint16 if width <= 1 << 16 else np.int32)
     starts = np.zeros(0 if is_dense else n_rows + 1, np.int64)
-    row = entry = 0
-    for X, labels in table.blocks():
+
+    def copy(X: Stored, labels: Array, row: int, entry: int) -> None:
         rows, entries = slice(row, row + len(labels)), slice(entry, entry + X.n_entries)
         y[rows], values[entries] = labels, X.values.reshape(-1)
         if isinstance(X, Sparse):
             indices[entries], starts[1:][rows] = X.indices, entry + X.starts[1:]
-        row, entry = rows.stop, entries.stop
+
+    def copies() -> Iterator[Callable[[], None]]:
+        row = entry = 0
+        for X, labels in table.blocks():
+            yield partial(copy, X, labels, row, entry)
+            row, entry = row + len(labels), entry + X.n_entries
+
+    for _ in parallel.stream(call, copies(), ahead=1):  # mostly page faults, which threads share
+        pass
     X = Dense(values.reshape(n_rows, width)) if is_dense else Sparse(values, indices, starts, width)
     return X, y

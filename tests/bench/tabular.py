@@ -47,7 +47,7 @@ def read(path):
 }
 STOPWATCH = """
 import sys, time
-import duckdb, numpy, pyarrow
+import duckdb, numpy
 start = time.perf_counter()
 read(sys.argv[1])
 print(time.perf_counter() - start)
@@ -105,8 +105,9 @@ def table_job():
 
 def table_reading():
     file, cells, seconds = path(measurements), [], []
-    for code in READERS.values():
-        runs = [timed(sys.executable, "-c", code + STOPWATCH, file) for _ in range(RUNS)]
+    commands = [(sys.executable, "-c", code + STOPWATCH, file) for code in READERS.values()]
+    turns = [[timed(*command) for command in commands] for _ in range(5)]  # to share any slow spell
+    for runs in zip(*turns, strict=True):
         seconds.append(np.median([float(run.output) for run in runs]))
         cells.append(f"{seconds[-1]:.2f} s, {runs[0].megabytes:.0f} MB")
     header("Reading", *READERS, "Ratio")
