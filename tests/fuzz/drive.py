@@ -25,6 +25,7 @@ from pylinear.formats.numbers import format_rows
 from pylinear.matrix import Sparse
 from pylinear.model import Model
 from pylinear.parallel import threads
+from pylinear.tables.cells import Strings
 
 FRAGMENTS = [
     *(bytes([byte]) for byte in b"0123456789 \t\r\n:.+-eE#,\0\xff"),
@@ -74,6 +75,16 @@ def loops_with_no_room_to_spare(rng, path):
     parsing.parse_rows(padded, len(text), *flags, rng.randint(0, 1), *arrays)
     numbers = np.frombuffer(text.replace(b":", b" ") + bytes(parsing.PADDING), np.uint8).copy()
     parsing.parse_numbers(numbers, len(text), False, -np.inf, np.empty(len(text) // 2))
+
+
+def table_cells(rng, path):
+    usual = rng.choice([some_number(rng), "2024-02-29T23:59:59.25+05:30", "12:30 UTC", "1.234,5"])
+    path.write_bytes(text := mutate(rng, usual.encode()))
+    cells = [text.decode(errors="replace")] * 2
+    strings = Strings(Strings.of(cells).text.copy(), Strings.of(cells).offsets)  # with no slack
+    assert np.array_equal(*strings.numbers().values, equal_nan=True)
+    assert strings.texts().distinct == cells[:1]
+    assert len(set(strings.hashes())) == bool(text)
 
 
 def data(rng, path):
@@ -179,6 +190,7 @@ def archive_with_sound_checksums(rng, path):
 # How often each is picked; the bare loops are quick, and matter most.
 TARGETS = {
     loops_with_no_room_to_spare: 20,
+    table_cells: 10,
     data: 2,
     row_weights: 1,
     printing: 2,

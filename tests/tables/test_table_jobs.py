@@ -77,6 +77,14 @@ def test_the_commands_and_python_agree(shell):
         assert list(predicted) == Path("out").read_text().split()
 
 
+def test_auto_gives_options_that_train_the_same_model(shell):
+    LOANS[:100].to_csv("t.csv", index=False)
+    given = "--label Status --ignore Opened --class-weight defaulted=2"
+    options = json.loads(shell(f"pylinear-train --auto --json {given} t.csv a").stdout)["options"]
+    shell(f"pylinear-train {shlex.join(options)} t.csv b")
+    assert list(pylinear.load("a").predict(NEW)) == list(pylinear.load("b").predict(NEW))
+
+
 def test_frames_keep_bools_and_categories():
     table = LOANS.assign(Status=LOANS.Status == "repaid", Months=LOANS.Months.astype("category"))
     model = pylinear.train(table, label="Status", class_weight={False: 1.5})
