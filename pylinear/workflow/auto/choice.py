@@ -19,7 +19,6 @@ from pylinear.workflow.auto.trials import (
     Judge,
     Split,
     Trial,
-    best_of,
     cheapest_of_the_best,
     splits_of,
 )
@@ -43,6 +42,7 @@ WIDE_FEATURES, WIDE_RATIO = 2500, 20  # rows are like text if they have both thi
 # and this many for each entry
 SETTLING_ROWS = 4000  # a kernel that is no better than a line with so many seldom becomes so
 FAR_BEHIND = 4  # times the margin of chance; such a candidate is given up
+CLOSE_ERROR = 1.05  # times the leader's; such a scaling may yet win with more rows
 # Support vectors that a row meets, and so the time for each row: up to the first, the exact kernel
 # is as cheap as any mapping and gets a search; up to the second, it is still worth one fit.
 CHEAP_WIDTH, AFFORDABLE_WIDTH = 3500, 24_000
@@ -108,7 +108,7 @@ class _Search:
                 break
             if is_last:
                 with progress.part(0.4):
-                    return self._finish_kernel(kernel, earlier)
+                    return self._finish_kernel(kernel, rivals, earlier)
             earlier, judge = kernel.best, self._judge(n_rows, kernel.best)
             with progress.part(0.3):
                 kernel = self._again(kernel, judge).climb(1, [kernel.likelier_side()])
@@ -140,11 +140,13 @@ class _Search:
 
     def _against(self, leader: Climb, rivals: list[Climb]) -> tuple[Climb, list[Climb]]:
         """Scalings that few errors could not tell from the leader's get another trial."""
-        rivals = [self._again(rival, leader.judge) for rival in rivals if self.has_few_errors]
+        if not self.has_few_errors:
+            return leader, rivals
+        rivals = [self._again(rival, leader.judge) for rival in rivals]
         for rival in rivals:
             if rival.best.clearly_beats(leader.best):
                 return rival.climb(1), [leader]
-        return leader, [r for r in rivals if not leader.best.clearly_beats(r.best, 2)]
+        return leader, _close_to(leader, rivals)
 
     def _for_rows(self, settings: Settings, n_rows: int) -> Settings:
         """Cells that were given keep their size, and pairs come once they have enough rows."""
@@ -208,8 +210,7 @@ class _Search:
             rivals.append(rival)
         if judge.n_rows == self.most_rows:
             leader.climb(1)
-        close = [rival for rival in rivals if not leader.best.clearly_beats(rival.best, 2)]
-        return self._with_band(leader), close
+        return self._with_band(leader), _close_to(leader, rivals)
 
     def _first_line(self, judge: Judge) -> Climb:
         given = self.given
@@ -233,11 +234,7 @@ class _Search:
         if not 0 < typical < math.inf:
             return climb
         bands = [leader.settings._replace(p=rounded(share * typical)) for share in BANDS[::-1]]
-        trials = [leader, *climb.judge.trials(bands)]
-        best = best_of(trials)
-        chosen = min(
-            (t for t in trials if not best.clearly_beats(t, 0.5)), key=lambda t: (t.width, t.error)
-        )
+        chosen = cheapest_of_the_best([leader, *climb.judge.trials(bands)])
         banded = Climb(climb.judge, climb.settings._replace(p=chosen.settings.p))
         banded.tried[climb.place] = chosen
         return banded
@@ -254,12 +251,14 @@ class _Search:
             winner = paired.best if paired.best.clearly_beats(winner) else winner
         return winner.settings._replace(cells=self.given.cells), winner
 
-    def _finish_kernel(self, kernel: Climb, earlier: Trial | None) -> tuple[Settings, Trial]:
+    def _finish_kernel(
+        self, kernel: Climb, rivals: list[Climb], earlier: Trial | None
+    ) -> tuple[Settings, Trial]:
         kernel = self._with_hinge(kernel)
         whole = kernel.best
         is_exact, growth = whole.settings.has_exact_kernel, self.n_rows / whole.n_rows
         if self.given.cells:
-            return self._in_cells(kernel, self.given.cells)
+            return self._in_cells(kernel, rivals, self.given.cells, self._judge(self.most_rows))
         final = self._for_rows(whole.settings, self.n_rows)
         if is_exact and growth * whole.width <= 1.5 * CHEAP_WIDTH and self._has_room(whole):
             return final, whole
@@ -267,7 +266,9 @@ class _Search:
         # Each option is the settings for all rows, and their trial.
         options: list[tuple[Settings, Trial]] = []
         if self.n_rows >= 4 * self._cell_rows:
-            options.append(self._in_cells(kernel, round(self.n_rows / self._cell_rows), judge))
+            options.append(
+                self._in_cells(kernel, rivals, round(self.n_rows / self._cell_rows), judge)
+            )
         expected = whole._replace(error=_expected_error(earlier, whole, judge.n_rows))
         if not is_exact or not options or not options[0][1].clearly_beats(expected):
             options += self._by_width(kernel, judge, expected if is_exact else None)
@@ -305,28 +306,41 @@ class _Search:
         return kernel if kernel.best.clearly_beats(hinge.best, 0.5) else hinge
 
     def _in_cells(
-        self, kernel: Climb, n_cells: int, judge: Judge | None = None
+        self, kernel: Climb, rivals: list[Climb], n_cells: int, judge: Judge
     ) -> tuple[Settings, Trial]:
-        """σ and C are tuned on a few whole cells, where rows lie as close as they will in all."""
         settings = self._for_rows(kernel.settings, self.n_rows // n_cells)._replace(cells=n_cells)
-        in_pool = settings._replace(cells=max(round(n_cells * self.pool.n_rows / self.n_rows), 1))
-        cells = divide(self.pool, in_pool, fit_scaling(self.pool, in_pool))[0]
-        count = len(cells.offsets)
-        tried = np.random.default_rng([settings.seed, 6]).permutation(count)[:TRIED_CELLS]
-        is_inside = np.isin(cells.nearest(rows_of(self.pool)[0]), tried)
-        inside = np.random.default_rng([settings.seed, 7]).permutation(np.flatnonzero(is_inside))
-        if len(inside) >= LEAST_ROWS:
-            local = [Split(inside[len(inside) // 5 :], inside[: len(inside) // 5])]
-        else:
-            local = self.splits[:1]
-        near = Climb(self._judge_of(local, self.pool.n_rows), settings._replace(cells=len(tried)))
-        near.sweep(Place(-1, kernel.place.C)).climb(2).climb(1, [near.likelier_side()])
-        everywhere = Climb(judge or self._judge(self.pool.n_rows), in_pool)
-        chosen = everywhere.visit(near.place).best.settings._replace(cells=n_cells)
+        n_in_pool = max(round(n_cells * self.pool.n_rows / self.n_rows), 1)
+        if n_in_pool < 4 * TRIED_CELLS:  # a search of some would cost too much of one fit of all
+            settings = settings._replace(sigma=kernel.best.settings.sigma, C=kernel.best.settings.C)
+            (trial,) = judge.trials([settings._replace(cells=n_in_pool)])
+            return settings, trial
+        near = self._near(settings._replace(cells=n_in_pool), kernel.place, rivals)
+        everywhere = Climb(judge, near.settings._replace(cells=n_in_pool)).visit(near.place)
+        chosen = everywhere.best.settings._replace(cells=n_cells)
         if everywhere.moves_sigma and self.pool.n_rows < self.n_rows:
-            sigma = automatic_sigma(self.data, settings) * 2 ** (near.place.sigma / 2)
-            chosen = chosen._replace(sigma=rounded(sigma))
+            sigma = automatic_sigma(self.data, chosen._replace(sigma=None))
+            chosen = chosen._replace(sigma=rounded(sigma * 2 ** (near.place.sigma / 2)))
         return chosen, everywhere.best
+
+    def _near(self, settings: Settings, start: Place, rivals: list[Climb]) -> Climb:
+        """A search on a few whole cells, whose rows lie as close together as they will in all."""
+        random = np.random.default_rng([settings.seed, 6])
+        cells = divide(self.pool, settings, fit_scaling(self.pool, settings))[0]
+        tried = random.permutation(len(cells.offsets))[:TRIED_CELLS]
+        rows = np.flatnonzero(np.isin(cells.nearest(rows_of(self.pool)[0]), tried))
+        held_out, training = np.split(random.permutation(rows), [len(rows) // 4])
+        splits = [Split(training, held_out)] if len(rows) >= LEAST_ROWS else self.splits[:1]
+        judge, settings = (
+            self._judge_of(splits, self.most_rows),
+            settings._replace(cells=len(tried)),
+        )
+        # Rows that are this dense are fitted best by a kernel narrower than their cell.
+        leader = Climb(judge, settings).sweep(Place(-2, start.C)).climb(1)
+        for scale in [rival.settings.scale for rival in rivals]:
+            rival = Climb(judge, settings._replace(scale=scale)).sweep(leader.place)
+            if rival.best.error < leader.best.error:
+                leader = rival.climb(1)
+        return leader
 
     def _by_width(
         self, kernel: Climb, judge: Judge, exact: Trial | None
@@ -339,7 +353,9 @@ class _Search:
         count = FIRST_WIDTH if exact else settings.n_components(len(self.data.feature_ids))
         trials = []
         while True:
-            trial = judge.trials([self._at_width(settings, count)])[0]
+            climb = Climb(judge, self._at_width(settings, count))
+            trial = (climb.visit if trials else climb.sweep)(Place()).best
+            settings = settings._replace(C=trial.settings.C)
             gains = not trials or trial.clearly_beats(trials[-1])
             trials.append(trial)
             count *= 2
@@ -362,6 +378,15 @@ class _Search:
 
     def _fits(self, count: int) -> bool:
         return 32 * count**2 + 8 * count * self.n_rows <= self.data.budget / 2
+
+
+def _close_to(leader: Climb, rivals: list[Climb]) -> list[Climb]:
+    best = leader.best
+    return [
+        rival
+        for rival in rivals
+        if rival.best.error <= CLOSE_ERROR * best.error or not best.clearly_beats(rival.best, 2)
+    ]
 
 
 def _expected_error(earlier: Trial | None, last: Trial, n_rows: int) -> float:

@@ -53,8 +53,11 @@ def best_of(trials: Sequence[Trial]) -> Trial:
 
 
 def cheapest_of_the_best(trials: Sequence[Trial]) -> Trial:
+    """Accuracy comes first, so a cheaper model must be within half the usual margin."""
     best = best_of(trials)
-    return min((t for t in trials if not best.clearly_beats(t)), key=lambda t: (t.width, t.error))
+    return min(
+        (t for t in trials if not best.clearly_beats(t, 0.5)), key=lambda t: (t.width, t.error)
+    )
 
 
 class Split(NamedTuple):
