@@ -15,7 +15,6 @@ from pylinear.matrix import Matrix
 from pylinear.objectives.losses import Losses
 from pylinear.objectives.objective import Objective, Point, column_dots, stacked
 from pylinear.objectives.penalties import Penalty
-from pylinear.objectives.shards import Examples
 from pylinear.places import Spread
 
 
@@ -35,7 +34,9 @@ def lower_bound(objective: Objective, duals: Spread[Array], image: Array | None 
     if image is None:
         image = shards.X.sum(_image, duals, losses)
     scale = penalty.feasible_scale(image)
-    return dual_objective(penalty, shards.examples.sum(_gain, duals, losses, scale), scale * image)
+    if (scale != 1).any():
+        duals, image = duals.derive(np.multiply, scale), scale * image
+    return dual_objective(penalty, shards.examples.sum(losses.gain, duals), image)
 
 
 def lower_bound_at(point: Point, columns: Array) -> Array:
@@ -51,7 +52,3 @@ def lower_bound_at(point: Point, columns: Array) -> Array:
 
 def _image(X: Matrix, duals: Array, losses: Losses) -> Array:
     return stacked(X.transposed_dot(duals), losses.width)
-
-
-def _gain(examples: Examples, duals: Array, losses: Losses, scale: Array) -> Array:
-    return losses.gain(examples, duals if (scale == 1).all() else duals * scale)

@@ -75,7 +75,8 @@ def with_best_rho(objective: Objective, best: Incumbent) -> None:
     X, examples = objective.shards.X.whole, objective.shards.examples.whole
     if X is not None and examples is not None:
         mass = objective.penalty.intercept_slope
-        best.value[:], best.weights[:], _ = _with_best_rho(X, examples, best.weights, mass)
+        best.value, weights, _ = _with_best_rho(X, examples, best.columns[0][:, None], mass)
+        best.columns = [weights[:, 0]]
 
 
 def warn_if_void(best: Incumbent) -> None:

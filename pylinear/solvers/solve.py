@@ -65,25 +65,38 @@ class Solver:
         )
         self._has_solved = True
         self._prepare(objective)
-        solution = Solution.blank(objective.n_weights, len(losses))
-
-        def solve_batch(targets: Array) -> None:
-            batch = objective.take(targets)
-            best = Incumbent(batch.n_weights, self._value_at_zero(batch), settings.tolerance)
-            if isinstance(losses, OneClassHinge):
-                self._run_one_class(batch, best)
-            else:
-                best.bound[:] = 0  # that of duals which are all 0
-                best.negligible = settings.free_bias * NEGLIGIBLE_FRACTION * best.value.max()
-                self._run(plan.stages, batch, best, None if start is None else start[:, targets])
-            solution.put(targets, best)
-
-        batches = np.array_split(np.arange(len(losses)), -(-len(losses) // plan.batch_size))
-        (progress.each if plan.threads_take_targets else progress.in_turn)(solve_batch, batches)
+        if plan.batch_size >= len(losses):
+            solution = self._solve_batch(objective, start)
+        else:
+            solution = self._solve_in_batches(objective, start)
         if losses.width > 1:  # a shift of all free intercepts changes nothing
             intercepts = solution.weights[penalty.intercepts]
             intercepts -= intercepts.sum() / losses.width
         return solution
+
+    def _solve_in_batches(self, objective: Objective, start: Array | None) -> Solution:
+        n_targets = len(objective.losses)
+        solution = Solution.blank(objective.n_weights, n_targets)
+
+        def solve(targets: Array) -> None:
+            own_start = None if start is None else start[:, targets]
+            part = self._solve_batch(objective.take(targets), own_start)
+            solution.put(slice(targets[0], targets[-1] + 1), part)
+
+        batches = np.array_split(np.arange(n_targets), -(-n_targets // self.plan.batch_size))
+        (progress.each if self.plan.threads_take_targets else progress.in_turn)(solve, batches)
+        return solution
+
+    def _solve_batch(self, objective: Objective, start: Array | None) -> Solution:
+        tolerance = self.settings.tolerance
+        best = Incumbent(objective.n_weights, self._value_at_zero(objective), tolerance)
+        if isinstance(objective.losses, OneClassHinge):
+            self._run_one_class(objective, best)
+            return Solution.of(best)
+        best.bound[:] = 0  # that of duals which are all 0
+        best.negligible = self.settings.free_bias * NEGLIGIBLE_FRACTION * best.value.max()
+        self._run(self.plan.stages, objective, best, start)
+        return Solution.of(best)
 
     def _prepare(self, objective: Objective) -> None:
         """Make what the batches share, before threads would each make it, and drop the rest."""
@@ -126,8 +139,8 @@ class Solver:
             if not len(targets := best.unproved()):
                 break
             if number and duals is None:
-                start = best.weights[:, targets]
-            elif start is not None and len(targets) < start.shape[1]:
+                start = best.weights(targets)
+            elif not number and start is not None:
                 start = start[:, targets]
             run = Run(best, targets, time_allowed)
             iterate = self._run_method(method, objective.take(targets), run, start, duals)

@@ -23,10 +23,14 @@ class Incumbent:
     def __init__(self, n_weights: int, value_at_zero: Array, tolerance: float) -> None:
         self.value_at_zero, self.tolerance = value_at_zero, tolerance
         self.negligible = 0.0  # a gap that is always small enough, for an optimum that may be 0
-        self.weights = np.zeros((n_weights, len(value_at_zero)), order="F")
+        self.columns = [np.zeros(n_weights)] * len(value_at_zero)  # of weights; never written to
         self.value, self.bound = value_at_zero.copy(), np.full(len(value_at_zero), -np.inf)
         self.estimate = self.bound.copy()  # of the optimum, where rounding hides a true bound
         self.iterations = np.zeros(len(value_at_zero), int)
+
+    def weights(self, targets: Array) -> Array:
+        columns = [self.columns[target] for target in targets]
+        return columns[0][:, None] if len(columns) == 1 else np.array(columns).T
 
     def allowed_gap(self, value: Array, targets: Array | slice = slice(None)) -> Array:
         """The stopping criterion. It is relative to the objective, and to its fall from w = 0.
@@ -50,7 +54,7 @@ class Run:
 
     def __init__(self, best: Incumbent, targets: Array, time_allowed: float = np.inf) -> None:
         """The time is the cost model's, for each target. A method reports what it spends."""
-        self.best, self.targets = best, targets
+        self.best, self.targets, self._n_targets = best, targets, len(targets)
         self.time_left = time_allowed * len(targets)
         self.n_steps, self.max_steps = 0, MAX_STEPS
         self._least_gap = np.full(len(best.value), np.inf)
@@ -63,7 +67,7 @@ class Run:
         return self.best.allowed_gap(value, self.targets)
 
     def review(self, weights: Array, value: Array, likely_gap: Array, certify: Certifier) -> Array:
-        """Record an iterate, and return which of its columns go on.
+        """Record an iterate, whose weights must never change, and return which columns go on.
 
         `certify` may take a pass over the rows, so it is called only for columns whose
         `likely_gap`, the method's own guess, says that they are done.
@@ -78,7 +82,9 @@ class Run:
         # Of two values that only rounding tells apart, the later has the more accurate weights.
         to_beat = np.minimum(best.value[targets] + rounding / 10, best.value_at_zero[targets])
         for column in np.flatnonzero(value <= to_beat):
-            best.weights[:, targets[column]] = weights[:, column]
+            # A view would keep the other targets' weights alive.
+            kept = weights[:, 0] if len(targets) == 1 else weights[:, column].copy()
+            best.columns[targets[column]] = kept
             best.value[targets[column]] = value[column]
 
         is_over = self.n_steps - self._last_gain[targets] >= PATIENCE
@@ -95,7 +101,7 @@ class Run:
     def _report(self, gap: Array, allowed: Array) -> None:
         """Progress is how far the gaps have fallen, on a logarithmic scale."""
         excess = np.log(np.clip(gap / np.maximum(allowed, 1e-300), 1, 1e300))
-        progress.reach(1 - float(np.sum(excess / (4 + excess))) / len(self._least_gap))
+        progress.reach(1 - float(np.sum(excess / (4 + excess))) / self._n_targets)
 
 
 class Solution(NamedTuple):
@@ -109,18 +115,21 @@ class Solution(NamedTuple):
     is_estimated: Array  # rounding hides the gap, so it is an estimate and not a proof
 
     @classmethod
+    def of(cls, best: Incumbent) -> Solution:
+        """The outcome of a batch, once every method has had its turn."""
+        is_proved = best.is_within_tolerance(best.bound)
+        is_estimated = ~is_proved & best.is_within_tolerance(best.estimate)
+        gap = np.maximum(best.value - np.where(is_estimated, best.estimate, best.bound), 0)
+        # The loss is summed from terms as large as at w = 0, so it is known no better than those.
+        converged = is_proved | is_estimated | (gap <= ROUNDING * best.value_at_zero)
+        weights = best.weights(np.arange(len(gap)))
+        return cls(weights, best.value, gap, best.iterations, converged, is_estimated)
+
+    @classmethod
     def blank(cls, n_weights: int, n_targets: int) -> Solution:
         (value, gap), flags = np.zeros((2, n_targets)), np.zeros((2, n_targets), bool)
         return cls(np.zeros((n_weights, n_targets)), value, gap, np.zeros(n_targets, int), *flags)
 
-    def put(self, targets: Array, best: Incumbent) -> None:
-        """Take the outcome of a batch, once every method has had its turn."""
-        is_proved = best.is_within_tolerance(best.bound)
-        is_estimated = ~is_proved & best.is_within_tolerance(best.estimate)
-        gap = np.maximum(best.value - np.where(is_estimated, best.estimate, best.bound), 0)
-        self.weights[:, targets], self.value[targets] = best.weights, best.value
-        self.gap[targets], self.iterations[targets] = gap, best.iterations
-        # The loss is summed from terms as large as at w = 0, so it is known no better than those.
-        is_rounding = gap <= ROUNDING * best.value_at_zero
-        self.converged[targets] = is_proved | is_estimated | is_rounding
-        self.is_estimated[targets] = is_estimated
+    def put(self, targets: slice, part: Solution) -> None:
+        for whole, piece in zip(self, part, strict=True):
+            whole[..., targets] = piece

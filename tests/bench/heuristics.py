@@ -43,7 +43,7 @@ HEURISTICS = {
     ),
     "active set": (("letter", 2, C_SEARCH), plan, "MOVING_ROW_PRODUCTS", 0),
     "copied folds": (("letter", 0, C_SEARCH), shards, "COPIED_BYTES", 0),
-    "shrinking": (("glosses", 1), ascent, "SHRINKING_THRESHOLD", NEVER),
+    "shrinking": (("fashion.t", 4), ascent, "SHRINKING_THRESHOLD", NEVER),
     "momentum": (("fashion.t", 4), momentum, "PATIENCE", NEVER),
     "proximal terms": (("clicks", 2), ascent, "PROXIMAL_PASSES", NEVER),
     "shuffling in runs": (("readings", 3), state, "MAX_RUN", 1),

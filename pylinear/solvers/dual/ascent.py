@@ -37,18 +37,21 @@ def maximize(
         duals = Local.of(state.duals)
         return bool(len(run.review(weights, value, gap, lambda _: lower_bound(objective, duals))))
 
-    weights = state.W if start is None else unstacked(start, width)
-    value, gap = state.begin_at_zero() if start is None else state.begin_near(weights)
-    while goes_on(last := stacked(weights, width), value, gap):
+    weights = objective.zeros() if start is None else start
+    value, gap = (
+        state.begin_at_zero() if start is None else state.begin_near(unstacked(start, width))
+    )
+    while goes_on(weights, value, gap):
         work, count = sweeper.work, sweeper.count
         until = min(work + max(work // 2, UNSHRINKING_PASSES * n_rows), most)
         seen_gap = sweeper.sweep_until(until, value - gap, lag)
-        weights, (value, gap) = state.W, state.unshrink(sweeper.threshold, rows.X.dot(state.W))
+        value, gap = state.unshrink(sweeper.threshold, rows.X.dot(state.W))
+        weights = stacked(state.W.copy(order="F"), width)
         lag = min(max(0.9 * seen_gap / (gap[0] or 1), LAG / 10), 2 * LAG)
         sweeper.work += n_rows // 2 + SWEEP_OVERHEAD
         run.spend((sweeper.work - work) * row_time)
         run.best.iterations[run.targets] += sweeper.count - count - 1
-    return last, state.duals
+    return weights, state.duals
 
 
 def relative_gap_after(

@@ -56,8 +56,8 @@ class Path:
             return objective.zeros() if weights is None else weights
         sample = objective._replace(shards=objective.shards.thinned(THINNING))
         best = Incumbent(sample.n_weights, sample.value(sample.zeros()), SAMPLE_TOLERANCE)
-        run = Run(best, np.arange(len(sample.losses)))
+        run = Run(best, targets := np.arange(len(sample.losses)))
         run.max_steps = SAMPLE_STEPS
         with progress.part(1 / THINNING):
             Path(sample, self.preconditioner.kind).minimize(sample, run, None)
-        return best.weights
+        return best.weights(targets)
