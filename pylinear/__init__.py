@@ -11,9 +11,19 @@ from pylinear.errors import PylinearError, PylinearWarning
 __version__ = "0.1.0"
 
 _API = ("Model", "load", "read_libsvm", "train")
+_TUNING = ("cross_validate", "search")
 _ESTIMATORS = ("LinearSVC", "LinearSVR", "LogisticRegression", "RandomFeatures")
 # The estimators are left out, so that `import *` works without scikit-learn.
-__all__ = ["Model", "PylinearError", "PylinearWarning", "load", "read_libsvm", "train"]
+__all__ = [
+    "Model",
+    "PylinearError",
+    "PylinearWarning",
+    "cross_validate",
+    "load",
+    "read_libsvm",
+    "search",
+    "train",
+]
 
 if TYPE_CHECKING:
     from pylinear.python.api import Model, load, read_libsvm, train
@@ -21,11 +31,14 @@ if TYPE_CHECKING:
     from pylinear.python.estimators import LinearSVR as LinearSVR
     from pylinear.python.estimators import LogisticRegression as LogisticRegression
     from pylinear.python.transformer import RandomFeatures as RandomFeatures
+    from pylinear.python.tuning import cross_validate, search
 else:
 
     def __getattr__(name: str) -> object:
         if name in _API:
             return getattr(import_module("pylinear.python.api"), name)
+        if name in _TUNING:
+            return getattr(import_module("pylinear.python.tuning"), name)
         if name in _ESTIMATORS:
             import_module("pylinear.extras").require("sklearn", f"pylinear.{name}", ImportError)
             module = "transformer" if name == "RandomFeatures" else "estimators"
@@ -33,4 +46,4 @@ else:
         raise AttributeError(f"module 'pylinear' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
-        return [*globals(), *_API]
+        return [*globals(), *_API, *_TUNING]

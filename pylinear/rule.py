@@ -17,6 +17,9 @@ class Rule(NamedTuple):
     labels: Array  # int64, in LIBLINEAR's order; empty for regression and one-class
     calibration: Array | None = None  # (2, targets): slope and intercept of each target's sigmoid
     one_vs_one: bool = False  # the targets are pairs of classes, of which there are three or more
+    threshold: float | None = (
+        None  # of two labels, the greater wins above this probability or score
+    )
 
     @property
     def outcomes(self) -> Array:
@@ -61,9 +64,13 @@ class Rule(NamedTuple):
 
         A calibrated model predicts its most probable label.
         """
+        if self.threshold is not None:
+            values = (self.probabilities if self.has_probabilities else self.class_scores)(scores)
+            is_greater = values[:, self.labels.argmax()] > self.threshold
+            ascending = np.sort(self.labels)
+            return np.asarray(ascending[is_greater.astype(int)])
         if self.one_vs_one:
-            rank = self.class_scores if self.calibration is None else self.probabilities
-            return np.asarray(self.labels[rank(scores).argmax(axis=1)])
+            return np.asarray(self.labels[self._merits(scores).argmax(axis=1)])
         scores = self.calibrated(scores)
         if self.problem.task is Task.REGRESSION:
             return scores[:, 0]
@@ -74,6 +81,18 @@ class Rule(NamedTuple):
             chosen: Array = self.labels.take(places)
             return chosen
         return np.asarray(self.labels[scores.argmax(axis=1)])
+
+    def ranking(self, scores: Array) -> Array:
+        """Each row's places in `labels`, from its prediction down."""
+        if len(self.labels) == 2:
+            is_second = self.decide(scores) == self.labels[1]
+            return np.column_stack([is_second, ~is_second]).astype(int)
+        return np.argsort(-self._merits(scores), axis=1, kind="stable")
+
+    def _merits(self, scores: Array) -> Array:
+        if not self.one_vs_one:
+            return self.calibrated(scores)
+        return (self.class_scores if self.calibration is None else self.probabilities)(scores)
 
     def probabilities(self, scores: Array) -> Array:
         """A softmax, or each class's sigmoid normalised to sum to 1. No score is too large."""

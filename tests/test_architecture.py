@@ -58,7 +58,7 @@ def test_no_module_imports_itself_by_way_of_others():
 def test_only_the_commands_print_and_only_one_module_starts_threads():
     for source in SOURCES:
         names = set(imports(source))
-        if layer_of(source) != "cli":
+        if layer_of(source) not in ("cli", "liblinearutil"):
             assert "click" not in names
             assert not re.search(r"\bprint\(", source.read_text()), source
         if layer_of(source) != "parallel":

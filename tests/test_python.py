@@ -130,7 +130,7 @@ def test_linear_svc_finds_scikit_learns_coefficients(options, n_classes):
 
 def test_logistic_regression_with_a_free_intercept_is_scikit_learns():
     X, y = make_data(0)
-    ours = pylinear.LogisticRegression(tol=1e-10, penalize_intercept=False).fit(X + 3, y, y)
+    ours = pylinear.LogisticRegression(tol=1e-10).fit(X + 3, y, y)
     theirs = linear_model.LogisticRegression(tol=1e-10, max_iter=999).fit(X + 3, y, y)
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-5)
 

@@ -25,9 +25,11 @@ lazy from pylinear.formats.output import CANNOT_WRITE, open_output
 lazy from pylinear.workflow.metrics import Detail
 lazy from pylinear.workflow.prediction import (
     Columns,
+    deciding_rule,
     open_rows,
     predict_file,
     require_probabilities,
+    require_top,
 )
 
 
@@ -38,6 +40,15 @@ lazy from pylinear.workflow.prediction import (
 @click.option("-q", "quiet", is_flag=True, help="Print no result lines.")
 @threads_option
 @click.option("--scores", is_flag=True, help="Write each class's decision value.")
+@click.option(
+    "--threshold",
+    type=float,
+    metavar="T",
+    help="Predict the greater of two labels if its probability, or else its score, exceeds T.",
+)
+@click.option(
+    "--top", type=int, metavar="K", help="Write the K best labels, and print top-K accuracy."
+)
 @click.option("--report", is_flag=True, help="Print per-class figures and the confusion matrix.")
 @click.option("--zero-based", is_flag=True, help="Both files count indices from 0.")
 @decimal_option
@@ -53,6 +64,8 @@ def command(
     quiet: bool,
     threads: int | None,
     scores: bool,
+    threshold: float | None,
+    top: int | None,
     report: bool,
     zero_based: bool,
     decimal: str | None,
@@ -69,6 +82,8 @@ def command(
     """
     if scores and (probabilities or output_file is None):
         raise PylinearError("--scores needs an output file, and cannot be combined with -b 1")
+    if threshold is not None and top is not None:
+        raise PylinearError("--threshold picks one label, so it cannot be combined with --top")
     require_one_standard_input(test_file, model_file)
     columns = Columns.PROBABILITIES if probabilities else Columns.SCORES if scores else Columns.NONE
     details = Detail.MOMENTS | (Detail.PAIRS | Detail.SCORED if report else Detail.NONE)
@@ -77,6 +92,11 @@ def command(
         model, output = load_model(model_file), None
         if probabilities:
             require_probabilities(model)
+        rule = deciding_rule(model, threshold)
+        if top is not None:
+            require_top(model, top)
+            has_chances = rule.has_probabilities and not scores and probabilities != 0
+            columns = Columns.PROBABILITIES if has_chances else Columns.SCORES
         if scores and model.problem.task is Task.REGRESSION:
             raise PylinearError("--scores has no effect in regression, which predicts scores")
         if output_file is not None:
@@ -85,7 +105,7 @@ def command(
         rows = stack.enter_context(open_rows(model, test_file, zero_based, decimal, encoding))
         as_csv = (output_file or "").lower().endswith(".csv")
         with stage("predicting", quiet or output_file == "-"):
-            n_rows, tally = predict_file(rows, output, columns, details, as_csv)
+            n_rows, tally = predict_file(rows, output, columns, details, as_csv, threshold, top)
         model = rows.model_with_all_labels()
         if not n_rows:
             warn(f"{test_file} has no rows")
@@ -94,8 +114,11 @@ def command(
             raise PylinearError(f"{test_file} has no labels; {remedy}")
         to_stderr = output_file == "-"
         if as_json:
-            echo_json({"rows": n_rows} | reports.fields(model, tally, report), err=to_stderr)
+            results = {"rows": n_rows} | reports.fields(model, tally, report)
+            echo_json(results | reports.choice_fields(model, tally, threshold, top), err=to_stderr)
             return
         lines = [] if quiet or (n_rows and not tally.n) else reports.result_lines(model, tally)
+        if report or not quiet:
+            lines += reports.choice_lines(model, tally, threshold, top)
         if lines := lines + (reports.report_lines(model, tally) if report else []):
             click.echo("\n".join(lines), err=to_stderr)

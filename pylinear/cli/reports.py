@@ -37,6 +37,27 @@ def fields(model: Model, tally: Tally, report: bool) -> dict[str, Any]:
     return results | _by_class(model, tally) | {"confusion_matrix": matrix}
 
 
+def choice_fields(
+    model: Model, tally: Tally, threshold: float | None, top: int | None
+) -> dict[str, Any]:
+    """Of --threshold or --top."""
+    if threshold is not None:
+        return {"threshold": threshold, "threshold_label": model.label_name(model.labels.max())}
+    return {"top": top, "top_accuracy": tally.n_in_top / tally.n * 100} if top and tally.n else {}
+
+
+def choice_lines(model: Model, tally: Tally, threshold: float | None, top: int | None) -> list[str]:
+    facts = choice_fields(model, tally, threshold, top)
+    if "threshold" in facts:
+        kind = "probability" if model.rule.has_probabilities else "score"
+        return [
+            f"Predicting {word(facts['threshold_label'])} where its {kind} exceeds {threshold:g}"
+        ]
+    if "top" in facts:
+        return [f"Top-{top} accuracy = {facts['top_accuracy']:g}% ({tally.n_in_top}/{tally.n})"]
+    return []
+
+
 def report_lines(model: Model, tally: Tally) -> list[str]:
     if not tally.n:
         return []

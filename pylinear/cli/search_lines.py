@@ -1,4 +1,4 @@
-"""The lines that -C and --grid print."""
+"""The lines that -v, -C and --grid print."""
 
 import math
 from collections.abc import Iterator
@@ -7,6 +7,18 @@ from pylinear.cli.common import number
 from pylinear.problems import Task
 from pylinear.workflow.metrics import METRICS
 from pylinear.workflow.search import Trial
+from pylinear.workflow.tuning import CrossValidation
+
+
+def validation(result: CrossValidation) -> Iterator[str]:
+    metric, correlation = METRICS[result.metric], result.squared_correlation
+    yield f"Cross Validation {metric.title} = {number(result.score)}{metric.unit}"
+    if correlation is not None:
+        yield f"Cross Validation Squared correlation coefficient = {number(correlation)}"
+
+
+def tried(trials: list[Trial], searched: list[str], metric_name: str, swept: bool) -> Iterator[str]:
+    return sweep(trials, searched, metric_name) if swept else table(trials, searched)
 
 
 def sweep(trials: list[Trial], searched: list[str], metric_name: str) -> Iterator[str]:

@@ -85,7 +85,7 @@ def command(**options: Any) -> None:
         if job.as_json:
             echo_json(results, err=path == "-")
         elif path is not None and not job.quiet and not tuning:
-            click.echo(_summary(model, settings), err=path == "-")
+            click.echo(summary(model, settings), err=path == "-")
 
 
 def _check_format(job: Job, **facts: Any) -> None:
@@ -128,7 +128,7 @@ def _read(job: Job, settings: Settings, cluster: Cluster | None, table: Source |
     return data if weights is None else data.weighted(weights)
 
 
-def _summary(model: Model, given: Settings) -> str:
+def summary(model: Model, given: Settings) -> str:
     lines, facts = [], model.facts()
     if mapping := model.mapping:
         kind = "support vectors" if given.has_exact_kernel else "features"

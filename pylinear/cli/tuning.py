@@ -1,6 +1,5 @@
 """The part of `pylinear-train` that runs -v, -C, --grid and --auto."""
 
-import math
 import os
 from contextlib import ExitStack
 from typing import Any
@@ -9,22 +8,29 @@ import click
 
 from pylinear import extras, parallel
 from pylinear.cli import search_lines
-from pylinear.cli.common import number, stage
+from pylinear.cli.common import stage
 from pylinear.cli.train_options import Job
 from pylinear.errors import PylinearError
 from pylinear.formats.output import CANNOT_WRITE, open_output
 from pylinear.settings import DEFAULT_FOLDS, Settings
 from pylinear.workflow.dataset import Dataset
-from pylinear.workflow.defaults import with_defaults
-from pylinear.workflow.metrics import Tally, squared_correlation
-from pylinear.workflow.search import Trial, best_of, search
 from pylinear.workflow.space import Space
-from pylinear.workflow.validation import Validation, cross_validate
+from pylinear.workflow.tuning import find_best, require_defined, trial_fields, validate
+from pylinear.workflow.validation import Validation
 lazy from pylinear.cli import auto_lines
 lazy from pylinear.pictures import canvas
 lazy from pylinear.pictures import search as pictures
 lazy from pylinear.workflow.auto.choice import choose, require_choosable
-lazy from pylinear.workflow.auto.nested import cross_validate_choice
+
+
+def validation_of(job: Job, settings: Settings) -> Validation:
+    n_folds = DEFAULT_FOLDS if job.n_folds is None else job.n_folds
+    return Validation(n_folds, job.stratify, job.metric).validated(settings)
+
+
+def space_of(job: Job, settings: Settings) -> Space:
+    first_C, largest_p = (getattr(settings, n) if n in job.given else None for n in ("C", "p"))
+    return Space(job.grid, job.automatic, first_C, largest_p).validated(settings)
 
 
 class Tuning:
@@ -34,12 +40,10 @@ class Tuning:
         if job.auto:
             require_choosable(settings)
         self.only_plain = job.format == "liblinear" and not (job.validates or job.table)
-        n_folds = DEFAULT_FOLDS if job.n_folds is None else job.n_folds
-        self.validation = Validation(n_folds, job.stratify, job.metric).validated(settings)
+        self.validation = validation_of(job, settings)
         self.metric = self.validation.metric(settings)
         self.metric_name = self.validation.named_metric(settings)
-        first_C, largest_p = (getattr(settings, n) if n in job.given else None for n in ("C", "p"))
-        self.space = Space(job.grid, job.automatic, first_C, largest_p).validated(settings)
+        self.space = space_of(job, settings)
         self.searched = self.space.searched(settings)
         if job.plot is not None:
             extras.require("plot", "--plot")
@@ -60,25 +64,23 @@ class Tuning:
         results = {"metric": self.metric_name, "folds": self.validation.n_folds}
         if not self.job.searches:
             return self.settings, results | self._validate(data)
-        self.settings = with_defaults(data, settings)
         self._say(f"Doing parameter search with {self.validation.n_folds}-fold cross validation.")
         with stage("searching", self.job.quiet):
-            trials = parallel.interruptible(
-                lambda: search(data, self.settings, self.validation, self.space)
+            best, trials = parallel.interruptible(
+                lambda: find_best(data, settings, self.validation, self.space)
             )
-        best = best_of(trials, self.metric)
-        self._require_defined(best.score)
-        if self.job.automatic and not self.job.quiet:
-            self._say(*search_lines.sweep(trials, self.searched, self.metric_name))
-        elif not self.job.quiet:
-            self._say(*search_lines.table(trials, self.searched))
+        if not self.job.quiet:
+            self._say(
+                *search_lines.tried(trials, self.searched, self.metric_name, self.job.automatic)
+            )
         self._say(*search_lines.verdict(best, self.searched, self.metric_name))
         if self.job.plot is not None:
             figure = pictures.draw(trials, best, self.searched, self.metric)
             self.plot.write(canvas.render(figure, self.plot_format))
         if not self.job.as_json:
             return best.settings, {}
-        details = {"best": self._fields(best), "trials": [self._fields(t) for t in trials]}
+        fields = [trial_fields(trial, self.searched) for trial in (best, *trials)]
+        details = {"best": fields[0], "trials": fields[1:]}
         return best.settings, results | details
 
     def _choose(self, data: Dataset) -> tuple[Settings, dict[str, Any]]:
@@ -87,7 +89,7 @@ class Tuning:
                 lambda: choose(data, self.settings, self.metric, self.only_plain)
             )
         if choice.winner:
-            self._require_defined(choice.winner.score)
+            require_defined(choice.winner.score, self.metric_name)
         if not self.job.quiet and choice.trials:
             self._say(*auto_lines.table(choice, self.metric))
         self._say(*auto_lines.verdict(choice, self.metric))
@@ -96,29 +98,11 @@ class Tuning:
 
     def _validate(self, data: Dataset) -> dict[str, Any]:
         with stage("validating", self.job.quiet):
-            run = cross_validate_choice if self.job.auto else cross_validate
-            tallies = parallel.interruptible(lambda: run(data, self.settings, self.validation))
-        pooled, metric = sum(tallies, Tally()), self.metric
-        score = metric.of_folds(tallies)
-        self._require_defined(score)
-        results = {"score": score, "fold_scores": list(map(metric.measure, tallies))}
-        self._say(f"Cross Validation {metric.title} = {number(score)}{metric.unit}")
-        if metric.regression:
-            results["squared_correlation"] = correlation = squared_correlation(pooled)
-            self._say(f"Cross Validation Squared correlation coefficient = {number(correlation)}")
-        return results
-
-    def _require_defined(self, score: float) -> None:
-        if math.isnan(score):
-            raise PylinearError(
-                f"--metric {self.metric_name} is not defined on these rows; if each fold holds "
-                "only one class, use fewer folds or --stratify"
+            result = parallel.interruptible(
+                lambda: validate(data, self.settings, self.validation, self.job.auto)
             )
-
-    def _fields(self, trial: Trial) -> dict[str, Any]:
-        mean, spread = trial.mean_and_spread
-        values = {name: getattr(trial.settings, name) for name in self.searched}
-        return values | {"score": trial.score, "mean": mean, "spread": spread}
+        self._say(*search_lines.validation(result))
+        return {name: value for name, value in result._asdict().items() if value is not None}
 
     def _say(self, *lines: str) -> None:
         if not self.job.as_json:

@@ -1,33 +1,36 @@
 """Reading, training, predicting and saving, by the same workflow as the commands."""
 
 import os
-from collections.abc import Iterable, Mapping
 from operator import index
-from typing import Any, Literal, overload
+from typing import Any, Literal, Unpack, overload
 
 import numpy as np
 lazy from numpy.typing import ArrayLike
 lazy from scipy.sparse import csr_array, sparray, spmatrix
 
-from pylinear import memory as sizes
 from pylinear import model as models
 from pylinear import parallel
 from pylinear.arrays import Array
 from pylinear.errors import PylinearError
-from pylinear.formats.libsvm import Labels, read_table
+from pylinear.formats.libsvm import Labels, Table, read_table
 from pylinear.formats.models import CANNOT_SAVE, load_model, write_model
 from pylinear.formats.output import open_output
 from pylinear.matrix import Sparse
 from pylinear.problems import Task
 from pylinear.python import inputs
-from pylinear.settings import ALL_ROWS, FORMATS, METRIC_NAMES, Settings
+from pylinear.python.keywords import Keywords, is_of_table, settings_of
+from pylinear.settings import FORMATS, Settings
 from pylinear.workflow import training
 from pylinear.workflow.budget import budget_of
 from pylinear.workflow.dataset import Dataset
-from pylinear.workflow.prediction import finite_scores, require_probabilities
+from pylinear.workflow.prediction import (
+    deciding_rule,
+    finite_scores,
+    require_probabilities,
+    require_top,
+)
 from pylinear.workflow.review import review_inputs, review_model
 lazy from pylinear.python import frames
-lazy from pylinear.tables.roles import with_table_defaults
 lazy from pylinear.workflow.auto.choice import choose, require_choosable
 lazy from pylinear.workflow.metrics import Metric
 lazy from pylinear.workflow.validation import Validation
@@ -84,8 +87,17 @@ class Model:
         """The settings, and how training ended: "objective", "duality_gap", "converged"."""
         return self._model.facts()
 
-    def predict(self, X: MatrixLike) -> Array:
-        return self._named(self._model.rule.decide(self._scores(X)))
+    def predict(self, X: MatrixLike, threshold: float | None = None) -> Array:
+        """`threshold` is the probability, or else the score, above which the greater label wins."""
+        return self._named(deciding_rule(self._model, threshold).decide(self._scores(X)))
+
+    def top(self, X: MatrixLike, k: int) -> tuple[Array, Array]:
+        """Each row's `k` best labels, and their probabilities, or scores where there are none."""
+        require_top(self._model, k := index(k))
+        rule, scores = self._model.rule, self._scores(X)
+        values = (rule.probabilities if rule.has_probabilities else rule.class_scores)(scores)
+        places = rule.ranking(scores)[:, :k]
+        return self._named(rule.labels[places]), np.take_along_axis(values, places, axis=1)
 
     def scores(self, X: MatrixLike) -> Array:
         """Decision values: a column for each label, or one in regression and one-class."""
@@ -119,9 +131,16 @@ class Model:
                 f"X has {rows.shape[1]} features, but the model is expecting {self.n_features}"
             )
         with parallel.threads(self._threads):
-            columns = self.feature_ids - self._first_index
-            unseen = inputs.squares_beyond(rows, columns) if self._model.heeds_unseen else None
-            return finite_scores(self._model, inputs.in_columns(rows, columns), unseen)
+            return scores_of(self._model, rows, self._first_index)
+
+
+def scores_of(model: models.Model, rows: Any, first_index: int) -> Array:
+    """For a checked matrix of any width, whose first column has this index."""
+    columns = model.feature_ids - first_index
+    is_inside = not len(columns) or 0 <= columns[0] <= columns[-1] < rows.shape[1]
+    rows = rows if is_inside else csr_array(rows)
+    unseen = inputs.squares_beyond(rows, columns) if model.heeds_unseen else None
+    return finite_scores(model, inputs.in_columns(rows, columns), unseen)
 
 
 def load(path: Path) -> Model:
@@ -134,108 +153,61 @@ def train(
     X: MatrixLike,
     y: ArrayLike | None = None,
     *,
-    label: str | None = None,
-    ignore: Iterable[str] = (),
-    categorical: Iterable[str] = (),
     auto: bool = False,
     metric: str | None = None,
-    solver: int | None = None,
-    C: float | None = None,
-    p: float | None = None,
-    nu: float = 0.5,
-    eps: float | None = None,
-    bias: float | None = None,
-    free_bias: bool = False,
-    class_weight: Mapping[Any, float] | Literal["balanced"] | None = None,
-    sample_weight: ArrayLike | None = None,
-    scale: Literal["auto", "minmax", "maxabs", "standard", "none"] | None = None,
-    mapping: Literal["rff", "orf", "sorf", "nystroem"] | None = None,
-    components: int | Literal["all"] | None = None,
-    sigma: float | None = None,
-    fixed_norm: bool = False,
-    bits: int | None = None,
-    one_vs_one: bool = False,
-    cells: int | None = None,
-    calibrate: bool = False,
-    seed: int = 0,
-    threads: int | None = None,
-    memory: int | str | None = None,
     start: Model | None = None,
-    zero_based: bool = False,
+    **keywords: Unpack[Keywords],
 ) -> Model:
     """Train as `pylinear-train` does with the options of these names; one-class needs no `y`.
 
     With `label`, X is a DataFrame, and that column takes the place of `y`.
     """
-    roles = (
-        None
-        if label is None and not (ignore or categorical)
-        else frames.roles_of(y, label, ignore, categorical)
-    )
-    by_class = class_weight.items() if isinstance(class_weight, Mapping) and not roles else ()
-    is_named = class_weight is None or (
-        isinstance(class_weight, str) and class_weight == "balanced"
-    )
-    if not (is_named or isinstance(class_weight, Mapping)) or any(c != int(c) for c, _ in by_class):
-        raise PylinearError("class_weight must be 'balanced', or map whole labels to weights")
-    settings = Settings(
-        solver=1 if solver is None else index(solver),
-        C=1.0 if C is None else float(C),
-        p=0.1 if p is None else float(p),
-        nu=float(nu),
-        eps=None if eps is None else float(eps),
-        bias=-1.0 if bias is None else float(bias),
-        free_bias=bool(free_bias),
-        class_weights=tuple((int(label), float(weight)) for label, weight in by_class),
-        balanced=isinstance(class_weight, str),
-        scale=scale,
-        mapping=mapping,
-        components=ALL_ROWS if components == "all" else _whole(components),
-        bits=_whole(bits),
-        one_vs_one=bool(one_vs_one),
-        cells=_whole(cells),
-        sigma=None if sigma is None else float(sigma),
-        fixed_norm=bool(fixed_norm),
-        calibrate=bool(calibrate),
-        seed=index(seed),
-        threads=_whole(threads),
-        memory=sizes.parse_size(memory) if isinstance(memory, str) else memory,
-    )
-    choosable = {"solver": solver, "C": C, "p": p, "bias": bias, "scale": scale}
-    settings = settings._replace(unset=frozenset(n for n in choosable if choosable[n] is None))
-    if auto and solver is None:
-        settings = settings.for_auto(metric)
-    if roles:
-        settings = with_table_defaults(settings, choosable.keys() - settings.unset)
-    settings = settings.validated()
+    settings = settings_of(keywords, auto, metric)
     judged_by = _metric(metric, settings, auto, start)
     with parallel.threads(settings.threads):
-        if roles:
-            data, settings = frames.dataset_of(X, roles, sample_weight, class_weight, settings)
-        else:
-            data = dataset_of(X, y, sample_weight, settings, 0 if zero_based else 1)
-        review_inputs(data, settings)
+        data, settings = training_rows(X, y, settings, keywords)
         if judged_by:
             settings = choose(data, settings, judged_by).settings
-        model = training.train(data, settings, start._model if start else None)
-        review_model(data, settings, model)
-    return Model(model, settings.threads)
+        return Model(reviewed(data, settings, start._model if start else None), settings.threads)
+
+
+def training_rows(
+    X: MatrixLike,
+    y: ArrayLike | None,
+    settings: Settings,
+    keywords: Keywords,
+    is_scored: bool = False,
+) -> tuple[Dataset, Settings]:
+    """The rows, and the settings with the weights of a table's classes."""
+    weights, get = keywords.get("sample_weight"), keywords.get
+    if is_of_table(keywords):
+        roles = frames.roles_of(y, get("label"), get("ignore", ()), get("categorical", ()))
+        data, settings = frames.dataset_of(X, roles, weights, get("class_weight"), settings)
+    else:
+        data = dataset_of(
+            X, y, weights, settings, 0 if get("zero_based") else 1, is_scored=is_scored
+        )
+    review_inputs(data, settings)
+    return data, settings
+
+
+def reviewed(data: Dataset, settings: Settings, start: models.Model | None = None) -> models.Model:
+    """The trained model, after a warning if it seems of no use."""
+    model = training.train(data, settings, start)
+    review_model(data, settings, model)
+    return model
 
 
 def _metric(name: str | None, settings: Settings, auto: bool, start: Model | None) -> Metric | None:
     """What `auto` chooses by."""
-    if name not in (None, *METRIC_NAMES) or (name and not auto):
-        raise PylinearError(f"metric needs auto=True, and is one of {', '.join(METRIC_NAMES)}")
+    if name and not auto:
+        raise PylinearError("metric needs auto=True, which chooses by it")
     if not auto:
         return None
     if start:
         raise PylinearError("auto=True makes its own search, so it takes no model to start from")
     require_choosable(settings)
     return Validation(metric_name=name).validated(settings).metric(settings)
-
-
-def _whole(value: Any) -> int | None:
-    return None if value is None else index(value)
 
 
 def dataset_of(
@@ -245,12 +217,15 @@ def dataset_of(
     settings: Settings,
     first_index: int = 1,
     keep_empty: bool = False,
+    is_scored: bool = False,
 ) -> Dataset:
+    """One-class rows need a `y` only if they are scored; without one, all are inliers."""
     rows, task = inputs.checked_matrix(X), settings.problem.task
     if not (n_rows := rows.shape[0]):
         raise PylinearError("X has no rows")
     if task is Task.ONE_CLASS:
-        labels = np.zeros(n_rows)
+        is_given = is_scored and y is not None
+        labels = inputs.checked_vector(y, "y", n_rows) if is_given else np.ones(n_rows)
     elif y is None:
         raise PylinearError(f"{task.value} needs y")
     elif task is Task.REGRESSION:
@@ -286,15 +261,22 @@ def read_libsvm(
     With `n_features` the result has that many columns, and greater indices are left out.
     """
     with parallel.threads():
-        X, y, ids, (least, greatest) = read_table(os.fspath(path), Labels.OPTIONAL)
-    if least == 0 and not zero_based:
+        table = read_table(os.fspath(path), Labels.OPTIONAL)
+    if table.index_range[0] == 0 and not zero_based:
         raise PylinearError(f"{os.fspath(path)} has index 0; pass zero_based=True")
+    return array_of(table, zero_based, n_features, dense), table.y
+
+
+def array_of(
+    table: Table, zero_based: bool, n_features: int | None = None, dense: bool = False
+) -> Any:
+    X, _, ids, (_, greatest) = table
     if greatest + zero_based >= 2**63:
         raise PylinearError(f"index {greatest} needs more columns than an array can have")
     columns, width = ids - (not zero_based), greatest + zero_based
     n_features = width if n_features is None else index(n_features)
     if dense and not isinstance(X, Sparse) and len(ids) == width == n_features:
-        return X.values.astype(np.float64, copy=False), y
+        return X.values.astype(np.float64, copy=False)
     rows = X if isinstance(X, Sparse) else X.compressed()
     dtype = np.int32 if max(width, rows.n_entries) < 2**31 else np.int64
     indices = rows.indices if len(ids) == width else columns.astype(dtype)[rows.indices]
@@ -305,4 +287,4 @@ def read_libsvm(
     )
     matrix: Any = csr_array(parts, (rows.shape[0], width))
     matrix.resize(rows.shape[0], n_features)
-    return matrix.toarray() if dense else matrix, y
+    return matrix.toarray() if dense else matrix

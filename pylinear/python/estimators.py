@@ -1,130 +1,37 @@
-"""scikit-learn estimators. As in its own LIBLINEAR models, the intercept is penalised by default.
+"""scikit-learn's `LinearSVC`, `LinearSVR` and `LogisticRegression`, solved by pylinear.
 
 `tol` bounds the relative distance from the optimum. `dual`, `max_iter` and `verbose` are accepted
 so that existing code runs, but the method and its limits are pylinear's.
 """
 
+import math
 from collections.abc import Mapping
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import check_random_state, check_scalar
-from sklearn.utils.class_weight import compute_class_weight
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.base import RegressorMixin
+from sklearn.utils import check_scalar
+from sklearn.utils.validation import validate_data
 
-from pylinear import parallel
 from pylinear.arrays import Array
-from pylinear.model import Model
-from pylinear.problems import SOLVERS
-from pylinear.python import api, inputs
-from pylinear.settings import DEFAULT_TOLERANCE, Settings
-from pylinear.workflow.training import train
+from pylinear.python import inputs
+from pylinear.python.linear import ROWS, Classifier, Linear, chosen, positive
+from pylinear.rule import Rule
+from pylinear.settings import Settings
 
-ROWS: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "order": "C"}
-
-
-def seed_of(random_state: Any) -> int:
-    """None gives seed 0, so results repeat unless a generator is passed."""
-    if random_state is None or isinstance(random_state, Integral):
-        return int(random_state or 0)
-    return int(check_random_state(random_state).randint(2**31))
-
-
-def threads_of(n_jobs: int | None) -> int | None:
-    """None and -1 mean every core, -2 all but one, and so on."""
-    return n_jobs if n_jobs is None or n_jobs >= 0 else max(parallel.usable_cores() + 1 + n_jobs, 1)
+LOGISTIC_SOLVERS = (
+    "auto", "lbfgs", "liblinear", "newton-cd", "newton-cd-gram", "newton-cg", "newton-cholesky",
+    "sag", "saga",
+)  # fmt: skip
+NOT_GIVEN = (None, "deprecated")  # the second is in scikit-learn's `get_params()`
+SQUARING_TOL = 1e-4  # the default; from here down, the weights' error falls in proportion to tol
+# A gap can be proved only under some penalty, so this C stands for none, on features of size 1.
+UNPENALISED_C = 1e10
+LEAST_FEATURE_SIZE = 1e-30  # that it is adapted to
 
 
-class _Linear(BaseEstimator):  # type: ignore[misc]
-    tol: float
-    C: float
-    fit_intercept: bool
-    intercept_scaling: float
-    penalize_intercept: bool
-    random_state: Any
-    n_jobs: int | None
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
-
-    def _train(self, X: Any, y: Array, sample_weight: Any, solver: int, **more: Any) -> Model:
-        for name in ("tol", "C", "intercept_scaling"):
-            check_scalar(getattr(self, name), name, Real, min_val=0, include_boundaries="neither")
-        free_bias = bool(self.fit_intercept and not self.penalize_intercept)
-        if free_bias and not SOLVERS[solver].allows_free_bias:
-            raise ValueError("multi_class='crammer_singer' needs penalize_intercept=True")
-        bias = 1.0 if free_bias else float(self.intercept_scaling)
-        settings = Settings(
-            solver=solver,
-            C=float(self.C),
-            eps=float(self.tol) / DEFAULT_TOLERANCE * SOLVERS[solver].default_eps,
-            bias=bias if self.fit_intercept else -1.0,
-            free_bias=free_bias,
-            seed=seed_of(self.random_state),
-            threads=threads_of(self.n_jobs),
-            **more,
-        ).validated()
-        with parallel.threads(settings.threads):
-            return train(api.dataset_of(X, y, sample_weight, settings), settings)
-
-    def _keep(self, model: Model) -> None:
-        self.model_ = api.Model(model, threads_of(self.n_jobs))
-        self.n_iter_ = max(model.training["iterations"], 1)
-        self.coef_, self.intercept_ = model.weights.T, model.intercepts
-        if len(model.feature_ids) < self.n_features_in_:
-            self.coef_ = np.zeros((model.weights.shape[1], self.n_features_in_))
-            self.coef_[:, model.feature_ids - 1] = model.weights.T
-
-    def _rows(self, X: Any) -> Any:
-        check_is_fitted(self)
-        return validate_data(self, X, reset=False, **ROWS)
-
-
-class _Classifier(ClassifierMixin, _Linear):  # type: ignore[misc]
-    class_weight: Mapping[Any, float] | str | None
-
-    def _solver(self) -> int:
-        raise NotImplementedError
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """`model_` knows each class by its position in `classes_`."""
-        X, y = validate_data(self, X, y, **ROWS)
-        check_classification_targets(y)
-        in_use = y
-        if sample_weight is not None:
-            in_use = y[inputs.checked_vector(sample_weight, "sample_weight", len(y)) != 0]
-        self.classes_ = classes = np.unique(in_use)
-        if len(classes) < 2:
-            cause = "there is only one class" if len(classes) else "every sample weight is zero"
-            raise ValueError(f"training needs samples of at least 2 classes, but {cause}")
-        balanced = isinstance(self.class_weight, str) and self.class_weight == "balanced"
-        given = None if balanced else self.class_weight
-        weights = tuple(enumerate(compute_class_weight(given, classes=classes, y=in_use).tolist()))
-        codes = np.searchsorted(classes, y)
-        model = self._train(
-            X, codes, sample_weight, self._solver(), balanced=balanced, class_weights=weights
-        )
-        self._keep(_in_sorted_order(model))
-        if len(classes) == len(self.coef_) == 2:  # Crammer-Singer has a column for each
-            self.coef_, self.intercept_ = 2 * self.coef_[:1], 2 * self.intercept_[:1]
-        return self
-
-    def decision_function(self, X: Any) -> Array:
-        rows = self._rows(X)
-        scores = self.model_.scores(rows)
-        return scores[:, 0] * self.model_.weights.shape[1] if len(self.classes_) == 2 else scores
-
-    def predict(self, X: Any) -> Array:
-        rows = self._rows(X)
-        return np.asarray(self.classes_[self.model_.predict(rows)])
-
-
-class LinearSVC(_Classifier):
+class LinearSVC(Classifier):
     """A linear support vector classifier: `-s 1`, `3`, `4` or `5`."""
 
     def __init__(
@@ -151,54 +58,128 @@ class LinearSVC(_Classifier):
         self.penalize_intercept, self.class_weight = penalize_intercept, class_weight
         self.random_state, self.n_jobs, self.verbose = random_state, n_jobs, verbose
 
-    def _solver(self) -> int:
-        solvers = {("l2", "squared_hinge"): 1, ("l2", "hinge"): 3, ("l1", "squared_hinge"): 5}
-        solver = _chosen(solvers, (self.penalty, self.loss), "(penalty, loss)")
-        return _chosen({"ovr": solver, "crammer_singer": 4}, self.multi_class, "multi_class")
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        settings = self._settings()
+        X, y = validate_data(self, X, y, **ROWS)
+        self._fit(X, y, sample_weight, settings, is_warm=False)
+        self.intercept_ = self.intercept_ if self.fit_intercept else 0.0
+        return self
+
+    def _settings(self) -> Settings:
+        by_penalty = {
+            "l2": {"squared_hinge": 1, "hinge": 3},
+            "l1": {"squared_hinge": 5, "hinge": 0},
+        }
+        solver = chosen(chosen(by_penalty, self.penalty, "penalty"), self.loss, "loss")
+        if not (
+            solver := chosen({"ovr": solver, "crammer_singer": 4}, self.multi_class, "multi_class")
+        ):
+            raise ValueError(
+                f"Unsupported set of arguments: penalty='l1' with loss='hinge' (dual={self.dual}); "
+                "use loss='squared_hinge'"
+            )
+        C = positive(self.C, "C")
+        return self._settings_for(solver, C, self.intercept_scaling, self.penalize_intercept)
 
 
-class LogisticRegression(_Classifier):
-    """Logistic regression, one class against the rest: `-s 0` or `6`."""
+class LogisticRegression(Classifier):
+    """Multinomial logistic regression with a free intercept, under any mix of L1 and L2 penalties.
+
+    `solver="liblinear"` gives LIBLINEAR's model instead: one class against the rest, with a
+    penalised intercept. The other solvers' names all give the same model.
+    """
 
     def __init__(
         self,
-        penalty: str = "l2",
+        penalty: str | None = "auto",
         *,
+        alpha: float = 1.0,
+        C: float | None = None,
+        l1_ratio: float | None = 0.0,
         dual: bool = False,
         tol: float = 1e-4,
-        C: float = 1.0,
-        l1_ratio: float = 0.0,
         fit_intercept: bool = True,
         intercept_scaling: float = 1.0,
-        penalize_intercept: bool = True,
+        penalize_intercept: bool | None = None,
         class_weight: Mapping[Any, float] | str | None = None,
-        verbose: int = 0,
         random_state: Any = None,
-        solver: str = "liblinear",
+        solver: str = "auto",
         max_iter: int = 100,
+        verbose: int = 0,
+        warm_start: bool = False,
         n_jobs: int | None = None,
     ) -> None:
-        self.penalty, self.l1_ratio, self.solver = penalty, l1_ratio, solver
-        self.dual, self.tol, self.C, self.max_iter = dual, tol, C, max_iter
+        self.penalty, self.alpha, self.C, self.l1_ratio = penalty, alpha, C, l1_ratio
+        self.solver, self.dual, self.tol, self.max_iter = solver, dual, tol, max_iter
         self.fit_intercept, self.intercept_scaling = fit_intercept, intercept_scaling
         self.penalize_intercept, self.class_weight = penalize_intercept, class_weight
         self.random_state, self.n_jobs, self.verbose = random_state, n_jobs, verbose
+        self.warm_start = warm_start
 
-    def _solver(self) -> int:
-        _chosen({"liblinear": 0}, self.solver, "solver")
-        solver = _chosen({"l2": 0, "l1": 6}, self.penalty, "penalty")
-        return _chosen({None: solver, 0: solver, 1: 6}, self.l1_ratio, "l1_ratio")
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        settings = self._settings()
+        X, y = validate_data(self, X, y, **ROWS)
+        if self._cost() == math.inf:  # small features need large weights, which must stay free
+            settings = settings._replace(C=UNPENALISED_C / _least_size(X) ** 2)
+        self._fit(X, y, sample_weight, settings, self.warm_start)
+        if self.solver != "liblinear":
+            self.coef_, self.intercept_ = (
+                self.coef_.astype(X.dtype),
+                self.intercept_.astype(X.dtype),
+            )
+        self.n_iter_ = np.array([self.n_iter_], np.int32)
+        self.solver_ = self._record["plan"]["methods"][0] if self.solver == "auto" else self.solver
+        return self
 
     def predict_proba(self, X: Any) -> Array:
-        rows = self._rows(X)
-        return self.model_.probabilities(rows)[:, self.model_.labels.argsort()]
+        scores, positions = self._scores(X), self._positions()
+        rule = Rule(self._settings_in_force().problem, positions)
+        return rule.probabilities(scores.reshape(len(scores), -1))[:, positions]
 
     def predict_log_proba(self, X: Any) -> Array:
         with np.errstate(divide="ignore"):
             return np.asarray(np.log(self.predict_proba(X)))
 
+    def _settings(self) -> Settings:
+        chosen(dict.fromkeys(LOGISTIC_SOLVERS), self.solver, "solver")
+        is_liblinear, C, ratio = self.solver == "liblinear", self._cost(), self._ratio()
+        if math.inf == C:
+            C, ratio = UNPENALISED_C, 0
+        scaling = 1.0 if self.intercept_scaling in NOT_GIVEN else self.intercept_scaling
+        is_penalised = is_liblinear if self.penalize_intercept is None else self.penalize_intercept
+        more = {"softmax": not is_liblinear, "l1_ratio": ratio if 0 < ratio < 1 else None}
+        return self._settings_for(6 if ratio == 1 else 0, C, scaling, is_penalised, **more)
 
-class LinearSVR(RegressorMixin, _Linear):  # type: ignore[misc]
+    def _gap(self) -> float:
+        """scikit-learn's `tol` bounds the gradient, and the gap goes with the square of that."""
+        tol = super()._gap()
+        return tol * min(tol / SQUARING_TOL, 1)
+
+    def _cost(self) -> float:
+        """C, which is 1/alpha; infinite for no penalty."""
+        alpha = float(check_scalar(self.alpha, "alpha", Real, min_val=0))
+        if self.C not in NOT_GIVEN and alpha != 1:
+            raise ValueError("set either alpha or C, which is 1/alpha, but not both")
+        if self.C in NOT_GIVEN:
+            C = 1 / alpha if alpha else math.inf
+        else:
+            C = math.inf if math.inf == self.C else positive(self.C, "C")
+        if self.penalty is None and C not in (1, math.inf):
+            raise ValueError("penalty=None contradicts alpha or C, which weigh a penalty")
+        return math.inf if self.penalty is None else C
+
+    def _ratio(self) -> float:
+        ratio = float(check_scalar(self.l1_ratio or 0, "l1_ratio", Real, min_val=0, max_val=1))
+        by_penalty = {"auto": ratio, "elasticnet": ratio, "l1": 1.0, "l2": 0.0, None: 0.0}
+        implied = chosen(by_penalty, self.penalty, "penalty")
+        if ratio not in (0, implied):
+            raise ValueError(
+                f"penalty={self.penalty!r} contradicts l1_ratio={ratio:g}; leave penalty out"
+            )
+        return implied
+
+
+class LinearSVR(RegressorMixin, Linear):  # type: ignore[misc]
     """Linear support vector regression: `-s 13` or `12`."""
 
     def __init__(
@@ -224,33 +205,26 @@ class LinearSVR(RegressorMixin, _Linear):  # type: ignore[misc]
         self.random_state, self.n_jobs, self.verbose = random_state, n_jobs, verbose
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        settings = self._settings()
         X, y = validate_data(self, X, y, y_numeric=True, **ROWS)
-        solvers = {"epsilon_insensitive": 13, "squared_epsilon_insensitive": 12}
-        solver = _chosen(solvers, self.loss, "loss")
-        self._keep(self._train(X, y, sample_weight, solver, p=float(self.epsilon)))
-        self.coef_ = self.coef_[0]
+        if isinstance(sample_weight, Real):
+            sample_weight = np.full(len(y), sample_weight)
+        self._solve(settings, (X, y, sample_weight))
+        self.coef_, self.intercept_ = self.coef_[0], self.intercept_ if self.fit_intercept else 0.0
         return self
 
     def predict(self, X: Any) -> Array:
-        rows = self._rows(X)
-        return self.model_.predict(rows)
+        return self._scores(X)
+
+    def _settings(self) -> Settings:
+        solvers = {"epsilon_insensitive": 13, "squared_epsilon_insensitive": 12}
+        solver, C = chosen(solvers, self.loss, "loss"), positive(self.C, "C")
+        intercept = self.intercept_scaling, self.penalize_intercept
+        return self._settings_for(solver, C, *intercept, p=float(self.epsilon))
 
 
-def _chosen(options: Mapping[Any, int], value: Any, name: str) -> int:
-    if value not in list(options):
-        raise ValueError(f"{name} must be one of {list(options)}, not {value!r}")
-    return options[value]
-
-
-def _in_sorted_order(model: Model) -> Model:
-    """scikit-learn sorts the classes, and of two it scores the greater."""
-    order = model.labels.argsort()[:: -1 if len(model.labels) == 2 else 1]
-
-    def reordered(columns: Array) -> Array:
-        return np.ascontiguousarray(model.rule.class_scores(columns)[:, order[: columns.shape[1]]])
-
-    return model._replace(
-        labels=model.labels[order],
-        weights=reordered(model.weights),
-        bias_weights=reordered(model.bias_weights[None])[0],
-    )
+def _least_size(X: Any) -> float:
+    """The least of 1 and each column's greatest magnitude, leaving out columns of zeros."""
+    ends = [X.max(axis=0), -X.min(axis=0)]
+    sizes = np.maximum(*(end.toarray() if inputs.is_sparse(end) else end for end in ends))
+    return max(float(sizes.min(where=sizes > 0, initial=1)), LEAST_FEATURE_SIZE)

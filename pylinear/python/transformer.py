@@ -11,9 +11,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from pylinear import parallel
 from pylinear.arrays import Array
 from pylinear.python import api, inputs
-from pylinear.python.estimators import ROWS, seed_of, threads_of
+from pylinear.python.linear import ROWS, seed_of, threads_of
 from pylinear.settings import Settings, sigma_of
 from pylinear.workflow.preparation import fit_mapping
+
+BLOCK_CELLS = 1 << 16  # at a time, so that X is not copied
 
 
 class RandomFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -68,8 +70,7 @@ class RandomFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     def _settings(self, X: Any) -> Settings:
         sigma, gamma, count = self.sigma, self.gamma, self.n_components
         if gamma == "scale":
-            variance = X.power(2).mean() - X.mean() ** 2 if inputs.is_sparse(X) else X.var()
-            gamma = 1 / (X.shape[1] * variance or 1)
+            gamma = 1 / (X.shape[1] * _variance(inputs.checked_matrix(X)) or 1)
         if gamma is not None:
             check_scalar(gamma, "gamma", Real, min_val=0, include_boundaries="neither")
             if sigma is not None:
@@ -86,3 +87,12 @@ class RandomFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             seed=seed_of(self.random_state),
             threads=threads_of(self.n_jobs),
         ).validated()
+
+
+def _variance(X: Any) -> float:
+    """Of all cells. It is centred and in float64, since a large mean would cancel the spread."""
+    values, size = X.data if inputs.is_sparse(X) else X.reshape(-1), X.shape[0] * X.shape[1]
+    mean = values.sum(dtype=np.float64) / size
+    blocks = np.array_split(values, len(values) // BLOCK_CELLS + 1)
+    squares = sum(np.square(block - mean, dtype=np.float64).sum() for block in blocks)
+    return float((squares + (size - len(values)) * mean**2) / size)

@@ -15,6 +15,7 @@ class Spelling:
 
     def __init__(self, encoding: Encoding, is_csv: bool) -> None:
         self._is_csv, self._label = is_csv, encoding.label or "prediction"
+        self.separator = b"," if is_csv else b" "
         self._names = {b"%d" % code: name for code, name in enumerate(encoding.classes)}
         self._words = self._spelled(csv_field if self._is_csv else shell_word)
         self._lines = self._words if self._is_csv else self._spelled(str)
@@ -26,9 +27,14 @@ class Spelling:
             return b",".join([csv_field(self._label).encode(), *labels]) + b"\n"
         return line and b" ".join([b"labels", *labels]) + b"\n"
 
+    def top_header(self, value: str, count: int) -> bytes:
+        """For so many pairs of a label and a value. Only CSV has one."""
+        names = (f"{name} {rank}" for rank in range(1, count + 1) for name in (self._label, value))
+        return ",".join(map(csv_field, names)).encode() + b"\n" if self._is_csv else b""
+
     def lines(self, text: bytes) -> bytes:
         """From lines that start with a prediction."""
-        separator = b"," if self._is_csv else b" "
+        separator = self.separator
         text = text.replace(b" ", separator)
         if not self._names:
             return text

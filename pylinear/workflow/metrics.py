@@ -68,6 +68,7 @@ class Tally(NamedTuple):
     pairs: Counter[tuple[float, float]] = NO_COUNTS  # of true and predicted labels
     outcomes: Counter[float] = NO_COUNTS  # with `pairs`: the labels that could be predicted
     scored: tuple[Scored, ...] = ()
+    n_in_top: int = 0  # rows whose label is among the best few
 
     def __add__(self, other: Tally) -> Tally:  # type: ignore[override]
         return Tally._make(map(add, self, other, strict=False))
@@ -77,7 +78,7 @@ class Tally(NamedTuple):
         return sorted({label for pair in self.pairs for label in pair})
 
 
-def tally(rule: Rule, y: Array, scores: Array, details: Detail) -> Tally:
+def tally(rule: Rule, y: Array, scores: Array, details: Detail, top: int | None = None) -> Tally:
     """Rows whose label is unknown (NaN) are left out."""
     if (unknown := np.isnan(y)).any():
         y, scores = y[~unknown], scores[~unknown]
@@ -87,6 +88,9 @@ def tally(rule: Rule, y: Array, scores: Array, details: Detail) -> Tally:
         return tally_errors(y, scores, details)[0]
     predicted = rule.decide(scores)
     counted = Tally(len(y), int(np.count_nonzero(predicted == y)))
+    if top:
+        best = rule.labels[rule.ranking(scores)[:, :top]]
+        counted = counted._replace(n_in_top=int(np.count_nonzero(best == y[:, None])))
     if Detail.PAIRS in details:
         pairs, counts = np.unique(y + 1j * predicted, return_counts=True)
         keys = zip(pairs.real.tolist(), pairs.imag.tolist(), strict=True)

@@ -1,5 +1,6 @@
 """Predictions for a file of rows, in constant memory."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import Enum
@@ -14,6 +15,7 @@ from pylinear.formats.output import Writable
 from pylinear.matrix import Stored
 from pylinear.model import Model
 from pylinear.problems import Task
+from pylinear.rule import Rule
 from pylinear.workflow.metrics import Detail, Tally, tally
 lazy from pylinear.tables.applying import TableRows, open_like
 lazy from pylinear.tables.output import Spelling
@@ -33,6 +35,25 @@ def require_probabilities(model: Model) -> None:
     if not model.rule.has_probabilities:
         remedy = "; train with -s 0 or --calibrate" if len(model.labels) else ""
         raise BareError(f"probability output is only supported for logistic regression{remedy}")
+
+
+def deciding_rule(model: Model, threshold: float | None) -> Rule:
+    rule = model.rule
+    if threshold is None:
+        return rule
+    if len(model.labels) != 2:
+        raise PylinearError(f"--threshold needs two classes, and the model has {len(model.labels)}")
+    if not (0 <= threshold <= 1 if rule.has_probabilities else math.isfinite(threshold)):
+        kind = "a probability, from 0 to 1" if rule.has_probabilities else "a finite score"
+        raise PylinearError(f"--threshold is {threshold:g}, and for this model must be {kind}")
+    return rule._replace(threshold=threshold)
+
+
+def require_top(model: Model, count: int) -> None:
+    if not len(model.labels):
+        raise PylinearError(f"--top needs classes, and the model is {model.problem.task.value}")
+    if count < 1:
+        raise PylinearError(f"--top is {count}, and must be at least 1")
 
 
 def finite_scores(model: Model, X: Stored, unseen: Array | None = None) -> Array:
@@ -86,9 +107,11 @@ def predict_file(
     columns: Columns,
     details: Detail,
     as_csv: bool = False,
+    threshold: float | None = None,
+    top: int | None = None,
 ) -> tuple[int, Tally]:
     """Write a line for each row. Returns the number of rows, and a tally of those with labels."""
-    model = rows.model
+    model, rule = rows.model, deciding_rule(rows.model, threshold)
     spelling = model.encoding and Spelling(model.encoding, as_csv)
 
     def predict(batch: Batch) -> tuple[int, list[bytes], Tally]:
@@ -99,14 +122,19 @@ def predict_file(
             span = slice(start, min(start + size, n_rows))
             part = X.row_range(span.start, span.stop)
             scores = finite_scores(model, part, None if unseen is None else unseen[span])
-            if output:
-                text = _lines(model, scores, columns)
+            if output and top:
+                lines.append(_top_lines(rule, scores, columns, top, spelling))
+            elif output:
+                text = _lines(rule, scores, columns)
                 lines.append(spelling.lines(text) if spelling else text)
             if y is not None:
-                counted += tally(model.rule, y[span], scores, details)
+                counted += tally(rule, y[span], scores, details, top)
         return n_rows, lines, counted
 
-    if output:
+    if output and top:
+        value = "probability" if columns is Columns.PROBABILITIES else "score"
+        output.write(spelling.top_header(value, min(top, len(model.labels))) if spelling else b"")
+    elif output:
         header = _header(model, columns)
         output.write(spelling.header(header) if spelling else header)
     total_rows, total = 0, Tally()
@@ -172,12 +200,27 @@ def _header(model: Model, columns: Columns) -> bytes:
     return " ".join(["labels", *map(str, labels)]).encode() + b"\n"
 
 
-def _lines(model: Model, scores: Array, columns: Columns) -> bytes:
-    if model.problem.task is Task.REGRESSION:
+def _lines(rule: Rule, scores: Array, columns: Columns) -> bytes:
+    if rule.problem.task is Task.REGRESSION:
         return format_rows(scores, 17)
-    labels = model.rule.decide(scores)
+    return format_rows(*_values(rule, scores, columns), labels=rule.decide(scores))
+
+
+def _values(rule: Rule, scores: Array, columns: Columns) -> tuple[Array, int]:
+    """What follows the predictions, and its digits."""
     if columns is Columns.PROBABILITIES:
-        return format_rows(model.rule.probabilities(scores), 6, labels=labels)
-    if columns is Columns.SCORES:
-        return format_rows(model.rule.class_scores(scores), 17, labels=labels)
-    return format_rows(scores[:, :0], 6, labels=labels)
+        return rule.probabilities(scores), 6
+    return (rule.class_scores(scores), 17) if columns is Columns.SCORES else (scores[:, :0], 6)
+
+
+def _top_lines(
+    rule: Rule, scores: Array, columns: Columns, count: int, spelling: Spelling | None
+) -> bytes:
+    """Each label and its value is written as a line of its own, and then a row's are joined."""
+    places, (values, digits) = rule.ranking(scores)[:, :count], _values(rule, scores, columns)
+    values = np.take_along_axis(values, places, axis=1).reshape(-1, 1)
+    pairs = format_rows(values, digits, labels=rule.labels[places].ravel())
+    text = np.frombuffer(spelling.lines(pairs) if spelling else pairs, np.uint8).copy()
+    ends = np.flatnonzero(text == ord("\n")).reshape(places.shape)
+    text[ends[:, :-1]] = ord(spelling.separator if spelling else " ")
+    return text.tobytes()
