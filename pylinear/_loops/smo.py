@@ -57,6 +57,24 @@ class Smo:
     def band_of(self, i: Index) -> cython.double:
         return 0 if i == self.aims.shape[0] else self.band
 
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def bound(
+        self,
+        i: Index,
+        dual: cython.double,
+        shift: cython.double,
+        unit: cython.double,
+        rise: cython.p_float,
+        fall: cython.p_float,
+    ) -> cython.void:
+        """What to add to a member's shifted slope, as it rises and as it falls."""
+        box: Box = self.box(i)
+        rise[0] = max((_rise_offset(box, dual, self.band_of(i)) - shift) / unit, -BLOCKED)
+        fall[0] = min((_fall_offset(box, dual, self.band_of(i)) - shift) / unit, BLOCKED)
+
     def survey(
         self, intercept: cython.double, rises: cython.double[::1], falls: cython.double[::1]
     ):
@@ -77,8 +95,8 @@ class Smo:
                 total += loss
                 gap += loss - dual * (residual - 0.5 * box.softness * dual) + self.band * fabs(dual)
                 slope: cython.double = residual - box.softness * dual
-                rises[i] = slope + _rise_offset(box, dual, self.band, INFINITY)
-                falls[i] = -slope - _fall_offset(box, dual, self.band, INFINITY)
+                rises[i] = slope + _rise_offset(box, dual, self.band)
+                falls[i] = -slope - _fall_offset(box, dual, self.band)
         return total, gap
 
     def ascend(
@@ -89,6 +107,7 @@ class Smo:
         gram: cython.float[:, ::1],
         vectors: cython.float[:, ::1],
         duals: cython.double[::1],
+        shifts: cython.double[::1],
         intercept: cython.double,
         unit: cython.double,
         target: cython.float,
@@ -96,8 +115,9 @@ class Smo:
     ):
         """Step on pairs of `members` until no pair's slope exceeds `target`·`unit`.
 
-        Row i of K is `cache[slots[i]]`. `gram`, the five `vectors` and `duals` are scratch, with a
-        column for each member. Slopes are held in `unit`s, so float32 suffices at any scale.
+        Row i of K is `cache[slots[i]]`. `gram`, the five `vectors`, `duals` and `shifts` are
+        scratch, with a column for each member. Slopes are held in `unit`s, and shifted by the
+        nearer edge of the band, so float32 suffices at any scale.
         Returns the number of steps, and the intercept that the members now suggest.
         """
         n: Index = self.aims.shape[0]
@@ -120,9 +140,10 @@ class Smo:
                 box: Box = self.box(row)
                 duals[k] = self.duals[row]
                 residual: cython.double = self.aims[row] - self.scores[row] if row < n else 0
-                slopes[k] = (residual - intercept - box.softness * duals[k]) / unit
-                rises[k] = _rise_offset(box, duals[k], self.band_of(row) / unit, BLOCKED)
-                falls[k] = _fall_offset(box, duals[k], self.band_of(row) / unit, BLOCKED)
+                residual -= intercept + box.softness * duals[k]
+                shifts[k] = self.band_of(row) if residual < 0 else -self.band_of(row)
+                slopes[k] = (residual + shifts[k]) / unit
+                self.bound(row, duals[k], shifts[k], unit, rises + k, falls + k)
                 diagonal[k] = (row < n) + box.softness
                 gram[k, 0] = -1  # not gathered yet
             _move(slopes, slopes, slopes, 0, rises, merits, size, cython.address(i))
@@ -149,10 +170,8 @@ class Smo:
                 duals[j] = floor if step == duals[j] - floor else duals[j] - step
                 slopes[i] -= step / unit * up.softness
                 slopes[j] += step / unit * down.softness
-                rises[i] = _rise_offset(up, duals[i], self.band_of(members[i]) / unit, BLOCKED)
-                falls[i] = _fall_offset(up, duals[i], self.band_of(members[i]) / unit, BLOCKED)
-                rises[j] = _rise_offset(down, duals[j], self.band_of(members[j]) / unit, BLOCKED)
-                falls[j] = _fall_offset(down, duals[j], self.band_of(members[j]) / unit, BLOCKED)
+                self.bound(members[i], duals[i], shifts[i], unit, rises + i, falls + i)
+                self.bound(members[j], duals[j], shifts[j], unit, rises + j, falls + j)
                 _move(slopes, first, second, step / unit, rises, merits, size, cython.address(i))
                 steps += 1
             highest: cython.float = -BLOCKED
@@ -209,21 +228,17 @@ class Smo:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _rise_offset(
-    box: Box, dual: cython.double, band: cython.double, blocked: cython.double
-) -> cython.double:
+def _rise_offset(box: Box, dual: cython.double, band: cython.double) -> cython.double:
     """What the band and the box add to the slope, as the variable rises."""
-    return -blocked if dual >= box.high else -band if dual >= 0 else band
+    return -INFINITY if dual >= box.high else -band if dual >= 0 else band
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _fall_offset(
-    box: Box, dual: cython.double, band: cython.double, blocked: cython.double
-) -> cython.double:
-    return blocked if dual <= box.low else band if dual <= 0 else -band
+def _fall_offset(box: Box, dual: cython.double, band: cython.double) -> cython.double:
+    return INFINITY if dual <= box.low else band if dual <= 0 else -band
 
 
 @cython.cfunc
@@ -235,17 +250,6 @@ def _rank(value: cython.float) -> int32_t:
     bits: int32_t = 0
     memcpy(cython.address(bits), cython.address(value), 4)
     return bits ^ ((bits >> 31) & 0x7FFFFFFF)
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def _bits(value: cython.float) -> int32_t:
-    """As `_rank`, among values that are not negative; the others come before them."""
-    bits: int32_t = 0
-    memcpy(cython.address(bits), cython.address(value), 4)
-    return bits
 
 
 @cython.cfunc
@@ -312,7 +316,7 @@ def _partner(
         slope: cython.float = max(top - slopes[k] - falls[k], zero)
         curvature: cython.float = own + diagonal[k] - (kernel[k] + kernel[k])
         merits[k] = slope * slope / max(curvature, LEAST_CURVATURE)
-        most = max(most, _bits(slope))
+        most = max(most, _rank(slope))
     memcpy(widest, cython.address(most), 4)
     best[0] = _argmax(merits, size)
 

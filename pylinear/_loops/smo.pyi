@@ -21,6 +21,7 @@ class Smo:
         gram: Array,
         vectors: Array,
         duals: Array,
+        shifts: Array,
         intercept: float,
         unit: float,
         target: float,

@@ -42,7 +42,9 @@ def votes(scores: Array, n_classes: int) -> Array:
         wins[first + 1 :] += ~is_won
         sums[first] += margins.sum(axis=0)
         sums[first + 1 :] -= margins
-    return np.asarray((wins + sums / (3 * (np.abs(sums) + 1))).T)
+    sums /= 3 * np.abs(sums) + 3
+    totals: Array = wins + sums
+    return totals.T
 
 
 def coupled(log_odds: Array, n_classes: int) -> Array:
@@ -56,6 +58,9 @@ def coupled(log_odds: Array, n_classes: int) -> Array:
     r[:, first, second], r[:, second, first] = chances, 1 - chances
     Q, diagonal = -r * r.mT, np.arange(n_classes)
     Q[:, diagonal, diagonal] = (r * r).sum(axis=1)
+    is_lost = np.zeros(r.shape, bool)
+    is_lost[:, first, second], is_lost[:, second, first] = log_odds <= -CERTAIN, log_odds >= CERTAIN
+    Q[:, diagonal, diagonal] += CERTAIN * is_lost.any(axis=2)  # a class that the cell lacks
     shares = np.maximum(np.linalg.solve(Q + 1, np.ones(n_classes)), 0)
     return np.asarray(shares / shares.sum(axis=1, keepdims=True))
 

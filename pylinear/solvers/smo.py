@@ -34,7 +34,8 @@ FIRST_ROWS, GROWTH = 96, 0.4
 REDUCTION = 0.1  # of the steepest slope, that a round aims at
 NEAR = 0.1  # a row at a bound joins the working set if held there by less than this share of it
 STEPS_PER_MEMBER = 20  # in a round; after that, a smaller working set is likely to do
-MAX_ROUNDS = 10_000
+MAX_ROUNDS, PATIENCE = 10_000, 25  # rounds in all, and rounds in which the dual does not rise
+GOLDEN = (5**0.5 - 1) / 2  # whose multiples fall evenly between 0 and 1
 ROUNDING = 1e-13  # of the objective's sums
 
 
@@ -87,7 +88,7 @@ class KernelSolver:
         self.duals, self.scores = np.zeros(len(aims) + 1), np.zeros(len(aims))
         self.intercept: float | None = None
         # All rows of a class violate alike at first, and a file's order may be far from random.
-        self._jitter = 1 + 1e-6 * np.random.default_rng(seed).random(len(aims))
+        self._jitter = 1 + 1e-6 * (np.arange(seed % 1000, seed % 1000 + len(aims)) * GOLDEN % 1)
         self._gram, self._last_C = np.empty(0, np.float32), 0.0
 
     def solve(self, settings: Settings) -> Expansion:
@@ -104,13 +105,16 @@ class KernelSolver:
         at_zero = Smo(self.aims, costs, zeros, zeros, *terms).survey(0, rises, falls)[0]
         if self.intercept is None:
             self.intercept = float(np.median(self.aims)) if regression else 0.0
-        n_rounds, n_steps = 0, 1
+        n_rounds, n_steps, bound, last_rise = 0, 1, -math.inf, 0
         while True:
             intercept = self.intercept if settings.free_bias else -bias_square * self.duals[-1]
             loss, gap = smo.survey(intercept, rises, falls)
             value = loss + 0.5 * float(duals @ self.scores - intercept * self.duals[-1])
             allowed = max(settings.tolerance * min(value, at_zero - value), ROUNDING * value)
-            if not gap > allowed or not n_steps or n_rounds == MAX_ROUNDS:
+            if value - gap > bound + ROUNDING * value:
+                bound, last_rise = value - gap, n_rounds
+            has_stalled = not n_steps or n_rounds == min(last_rise + PATIENCE, MAX_ROUNDS)
+            if not gap > allowed or has_stalled:
                 return Expansion(duals.copy(), intercept, value, gap, n_rounds, gap <= allowed)
             parallel.checkpoint()
             progress.reach(1 / (1 + math.log(gap / allowed) / 4) if allowed else 0)
@@ -148,10 +152,10 @@ class KernelSolver:
             return rows
         return rows[(slopes[rows] * self._jitter[rows]).argpartition(-count)[-count:]]
 
-    def _scratch(self, count: int) -> tuple[Array, Array, Array]:
+    def _scratch(self, count: int) -> tuple[Array, Array, Array, Array]:
         size = -(-count // STRIP) * STRIP
         if len(self._gram) < count * size:
             most = (self.cache.capacity + 1) * (self.cache.capacity + STRIP)
             self._gram = np.empty(min(4 * count * size, most), np.float32)
         gram = self._gram[: count * size].reshape(count, size)
-        return gram, np.empty((5, size), np.float32), np.empty(count)
+        return gram, np.empty((5, size), np.float32), np.empty(count), np.empty(count)

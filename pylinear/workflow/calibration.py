@@ -72,6 +72,8 @@ def _calibrate_parts(folds: Folds, settings: Settings, classes: Classes) -> Arra
     def sigmoid(first: int, rows: Array, column: Array) -> tuple[float, float]:
         known = np.abs(column) < CERTAIN
         rows, column = rows[known], column[known]
+        if settings.cells and len(np.unique(y[rows])) < 2:  # as if its classes share no cell
+            return 1.0, 0.0
         return fit_sigmoid(y[rows] == labels[first], column, weights[rows], data.budget)
 
     def of_pair(pair: tuple[int, int]) -> tuple[float, float]:

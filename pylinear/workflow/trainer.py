@@ -65,8 +65,10 @@ class Trainer:
 
     def models(self, variants: Sequence[Settings]) -> list[Model]:
         """One after another, each solve starting from the last."""
-        models, start = [], None
+        models, start, band = [], None, variants[0].p
         for variant in variants:
+            if variant.p != band:  # what a solver keeps for the next C is for one p
+                self.solver, band = Solver(self.shards, variant), variant.p
             with progress.part(1 / len(variants)):
                 solution = self.solve([variant], start)
             start = solution.weights.copy()

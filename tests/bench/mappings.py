@@ -1,19 +1,24 @@
 """What the mappings give: mappings.py [error] [letter] [speed] [kernel] [fashion]."""
 
-import re
+import json
+import shutil
+import subprocess
+import sys
 import time
+from pathlib import Path
 
 import corpora
 import numpy as np
-from harness import PREDICT, TRAIN, WORK, header, row, run_tables, timed
+from harness import TRAIN, WORK, header, row, run_tables, timed
 from scipy.spatial.distance import cdist
-from sklearn.model_selection import GridSearchCV
-from sklearn.svm import SVC
 
 import pylinear
 
 MAPPINGS = ("rff", "orf", "sorf", "nystroem")
 MODEL = WORK / "model"
+PEER = Path(__file__).with_name("svm_peer.py")
+INTEL_PYTHON = "python3.14"  # the newest that Intel's SVM is built for
+TITLES = ("Data", "Model", "Accuracy", "Training", "Prediction")
 
 
 def dense(name):
@@ -46,7 +51,7 @@ def letter():
     for mapping in ("rff", "orf"):
         cells = []
         for multiple in range(2, 11, 2):
-            options = {"mapping": mapping, "components": multiple * X.shape[1]}
+            options = {"mapping": mapping, "components": multiple * X.shape[1], "C": 1}
             models = (pylinear.train(*training, seed=seed, **options) for seed in range(10))
             scores = [100 * np.mean(model.predict(X) == y) for model in models]
             cells.append(f"{np.mean(scores):.1f} ± {np.std(scores):.1f}")
@@ -68,50 +73,58 @@ def speed():
         row(f"`--{mapping}`", *cells)
 
 
-def ours(name, options):
-    run = timed(TRAIN, "-q", *options.split(), corpora.path(name), MODEL)
-    line = timed(PREDICT, corpora.path(f"{name}.t"), MODEL).output
-    return f"{float(re.findall(r'= (.*)%', line)[0]):.2f}%, {run.seconds:.1f} s"
+def figures_row(name, title, accuracy, training, prediction):
+    row(name, title, f"{accuracy:.2f}%", f"{training:.2f} s", f"{prediction:.2f} s")
 
 
-def libsvm(estimator, name, clock=time.perf_counter):
-    training, start = dense(name), clock()
-    estimator.fit(*training)
-    seconds = clock() - start
-    return f"{100 * estimator.score(*dense(f'{name}.t')):.2f}%, {seconds:.1f} s"
+def ours(name, title, *options):
+    """Training is the whole command. Prediction is of rows in memory, as the peers' is."""
+    run = timed(TRAIN, "-q", "--json", *options, corpora.path(name), MODEL)
+    model, (X, y) = pylinear.load(MODEL), dense(f"{name}.t")
+    X, start = X.astype(np.float32), time.perf_counter()
+    accuracy = 100 * np.mean(model.predict(X) == y)
+    figures_row(name, title, accuracy, run.seconds, time.perf_counter() - start)
+    return json.loads(run.output)["options"]
+
+
+def our_rows(name):
+    ours(name, "`--orf`", "--orf")
+    ours(name, "its options again", *ours(name, "`--auto`", "--auto"))
+
+
+def peer(name, title, python, *settings):
+    """Returns its C and gamma."""
+    (X, y), (X_test, y_test), path = dense(name), dense(f"{name}.t"), WORK / "peer.npz"
+    np.savez(path, X=X.astype(np.float32), y=y, X_test=X_test.astype(np.float32), y_test=y_test)
+    found = json.loads(timed(python, PEER, path, *settings).output)
+    figures_row(name, title, *found["figures"])
+    return found["best"]
+
+
+def intel_python():
+    folder = WORK / "intel"
+    if not folder.exists():
+        if not shutil.which(INTEL_PYTHON):
+            sys.exit(f"The benchmark needs {INTEL_PYTHON}, for Intel's SVM")
+        subprocess.run([INTEL_PYTHON, "-m", "venv", folder], check=True)
+        subprocess.run([folder / "bin/pip", "install", "-q", "scikit-learn-intelex"], check=True)
+    return folder / "bin/python"
 
 
 def kernel():
-    """Both tune C and σ by 5-fold cross validation, on every core.
-
-    No package has svmguide1. To include it, put both its parts from LIBSVM's data page in the work
-    folder.
-    """
-    header("Data", "Options", "pylinear", "LIBSVM")
-    jobs = {"pendigits": 512, "satimage": 1024, "letter": 1024}
-    if (WORK / "svmguide1.t").exists():
-        jobs["svmguide1"] = 512
-    for name, count in jobs.items():
-        kernel_row(name, count)
-
-
-def kernel_row(name, count):
-    scale = 1 / (dense(name)[0].var(axis=0).sum())
-    grid = {"C": [1, 10, 100], "gamma": scale * 2.0 ** np.arange(-1, 5)}
-    options, search = f"--orf -C --components {count}", GridSearchCV(SVC(), grid, n_jobs=-1)
-    row(name, f"`{options}`", ours(name, options), libsvm(search, name))
+    """Intel's SVM is handed the C and gamma that LIBSVM's grid found."""
+    header(*TITLES)
+    for name in ("pendigits", "letter"):
+        our_rows(name)
+        best = peer(name, "LIBSVM, grid search", sys.executable)
+        peer(name, "Intel's SVM, one fit", intel_python(), *best)
 
 
 def fashion():
-    """One fit each, at C = 10 and σ = 7.3. LIBSVM has one thread, so its CPU time is taken."""
-    header("Fashion-MNIST", "Accuracy, time to train")
-    row("linear, C = 1", ours("fashion", "-s 2"))
-    for options in (f"--orf --components {count}" for count in (1024, 4096)):
-        row(f"`{options}`", ours("fashion", f"{options} --sigma 7.3 -c 10"))
-    row(
-        "LIBSVM",
-        libsvm(SVC(C=10, gamma=0.5 / 7.3**2, cache_size=4000), "fashion", time.process_time),
-    )
+    """LIBSVM's grid would take hours, so Intel's SVM is handed C = 10 and σ = 7.3."""
+    header(*TITLES)
+    our_rows("fashion")
+    peer("fashion", "Intel's SVM, one fit", intel_python(), 10, 0.5 / 7.3**2)
 
 
 if __name__ == "__main__":
