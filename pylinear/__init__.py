@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from pylinear.errors import PylinearError, PylinearWarning
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _API = ("Model", "load", "read_libsvm", "train")
 _TUNING = ("cross_validate", "search")

@@ -7,7 +7,6 @@ import click
 from pylinear import parallel
 from pylinear.cli.common import (
     CONTEXT,
-    Command,
     File,
     echo_json,
     json_option,
@@ -16,6 +15,7 @@ from pylinear.cli.common import (
     threads_option,
     version_option,
 )
+from pylinear.cli.help import GroupedCommand, Groups
 from pylinear.cli.table_options import decimal_option, encoding_option
 from pylinear.errors import PylinearError, warn
 from pylinear.problems import Task
@@ -32,29 +32,54 @@ lazy from pylinear.workflow.prediction import (
     require_top,
 )
 
+EXAMPLES = {
+    "Write a prediction for each row, and print the accuracy": "test.svm model.npz out",
+    "Check a model, class by class": "--report test.svm model.npz",
+    "Probabilities for a table's rows, as CSV": "-b 1 new.csv loans.npz answers.csv",
+}
+OPTIONS: Groups = {
+    "Predictions": [
+        click.option(
+            "-b", "probabilities", type=int, metavar="0|1", help="Write probabilities (default 0)."
+        ),
+        click.option("--scores", is_flag=True, help="Write each class's score (decision value)."),
+        click.option(
+            "--threshold",
+            type=float,
+            metavar="T",
+            help="Predict the greater of two labels if its probability, or else score, exceeds T.",
+        ),
+        click.option(
+            "--top",
+            type=int,
+            metavar="K",
+            help="Write the K best labels, and print top-K accuracy.",
+        ),
+    ],
+    "Input": [
+        click.option(
+            "--zero-based", is_flag=True, help="The training and test files count indices from 0."
+        ),
+        decimal_option,
+        encoding_option,
+    ],
+    "Resources": [
+        threads_option,
+    ],
+    "Output": [
+        click.option(
+            "--report", is_flag=True, help="Print per-class figures and the confusion matrix."
+        ),
+        click.option("-q", "quiet", is_flag=True, help="Print no result lines."),
+        json_option,
+        version_option,
+    ],
+}
 
-@click.command("predict", cls=Command, context_settings=CONTEXT, options_metavar="[options]")
-@click.option(
-    "-b", "probabilities", type=int, metavar="0|1", help="Write probabilities (default 0)."
+
+@click.command(
+    "predict", GroupedCommand, context_settings=CONTEXT, examples=EXAMPLES, groups=OPTIONS
 )
-@click.option("-q", "quiet", is_flag=True, help="Print no result lines.")
-@threads_option
-@click.option("--scores", is_flag=True, help="Write each class's decision value.")
-@click.option(
-    "--threshold",
-    type=float,
-    metavar="T",
-    help="Predict the greater of two labels if its probability, or else its score, exceeds T.",
-)
-@click.option(
-    "--top", type=int, metavar="K", help="Write the K best labels, and print top-K accuracy."
-)
-@click.option("--report", is_flag=True, help="Print per-class figures and the confusion matrix.")
-@click.option("--zero-based", is_flag=True, help="Both files count indices from 0.")
-@decimal_option
-@encoding_option
-@json_option
-@version_option
 @click.argument("test_file", type=File, metavar="test_file")
 @click.argument("model_file", type=File, metavar="model_file")
 @click.argument("output_file", type=File, required=False, metavar="[output_file]")
@@ -78,7 +103,7 @@ def command(
     """Predict each row of a libsvm file, as LIBLINEAR's predict does.
 
     The model may be pylinear's or LIBLINEAR's. If it was trained on a table, the test file is one
-    too, and an output file named *.csv gets CSV. Both may be - for standard input and output.
+    too, and an output file named *.csv gets CSV. A file name of - means standard input or output.
     """
     if scores and (probabilities or output_file is None):
         raise PylinearError("--scores needs an output file, and cannot be combined with -b 1")

@@ -39,7 +39,10 @@ def _list_option(name: str, help: str) -> Any:
 
 
 decimal_option = click.option(
-    "--decimal", type=click.Choice([".", ","]), metavar=".|,", help="A table's decimal mark."
+    "--decimal",
+    type=click.Choice([".", ","]),
+    metavar=".|,",
+    help="A table's decimal mark, where its numbers leave that open.",
 )
 encoding_option = click.option(
     "--encoding", metavar="NAME", help="A table's text encoding (default UTF-8)."
@@ -52,15 +55,15 @@ TABLE_OPTIONS: list[Callable[..., Any]] = [
     _list_option("--categorical", "Take these columns as text, even if they hold numbers."),
     decimal_option,
     encoding_option,
-    click.option(
-        "--class-weight",
-        "named_weights",
-        metavar="LABEL=V",
-        multiple=True,
-        callback=_weights,
-        help="Multiply C by V for this class; repeatable.",
-    ),
 ]
+class_weight_option = click.option(
+    "--class-weight",
+    "named_weights",
+    metavar="LABEL=V",
+    multiple=True,
+    callback=_weights,
+    help="Multiply C by V for this class, whose label may be text; repeatable.",
+)
 
 
 def roles_of(options: dict[str, Any]) -> Roles | None:

@@ -7,8 +7,8 @@ import click
 
 from pylinear import parallel
 from pylinear.cli import table_options
-from pylinear.cli.common import CONTEXT, echo_json, stage
-from pylinear.cli.train_options import Job, TrainCommand, interpret, with_options
+from pylinear.cli.common import CONTEXT, File, echo_json, stage
+from pylinear.cli.train_options import OPTIONS, Job, TrainCommand, interpret
 from pylinear.cli.words import chosen_words, repeating_words
 from pylinear.errors import PylinearError
 from pylinear.settings import Settings
@@ -30,9 +30,17 @@ lazy from pylinear.workflow.review import review_inputs, review_model
 lazy from pylinear.workflow.tables import load_table, with_class_weights
 lazy from pylinear.workflow.training import require_startable, train
 
+EXAMPLES = {
+    "A linear SVM, saved as train.svm.model": "train.svm",
+    "The best model that validation finds, linear or not": "--auto train.svm model.npz",
+    "Logistic regression on a table": "-s 0 --label Status loans.csv loans.npz",
+    "5-fold cross validation of a regression": "-s 11 -v 5 train.svm",
+}
 
-@click.command("train", cls=TrainCommand, context_settings=CONTEXT, options_metavar="[options]")
-@with_options
+
+@click.command("train", TrainCommand, context_settings=CONTEXT, examples=EXAMPLES, groups=OPTIONS)
+@click.argument("training_set_file", type=File, metavar="training_set_file")
+@click.argument("model_file", type=File, required=False, metavar="[model_file]")
 def command(**options: Any) -> None:
     """Train a model on a libsvm file, as LIBLINEAR's train does, or with --label on a table.
 

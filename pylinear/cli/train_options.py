@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Callable
 from operator import length_hint
 from typing import Any, NamedTuple
 
@@ -10,15 +9,20 @@ import click
 
 from pylinear import memory
 from pylinear.cli.common import (
-    Command,
     File,
     json_option,
     require_one_standard_input,
     threads_option,
     version_option,
 )
+from pylinear.cli.help import GroupedCommand, Groups
 from pylinear.cli.libsvm_flags import GAMMA_ALONE, refuse_libsvm_flag
-from pylinear.cli.table_options import TABLE_OPTIONS, numbered_weights, roles_of
+from pylinear.cli.table_options import (
+    TABLE_OPTIONS,
+    class_weight_option,
+    numbered_weights,
+    roles_of,
+)
 from pylinear.cli.words import ARGUMENTS
 from pylinear.errors import PylinearError
 from pylinear.problems import SOLVERS
@@ -86,7 +90,7 @@ class Job(NamedTuple):
         return f"{os.path.basename(name)}.model"
 
 
-class TrainCommand(Command):
+class TrainCommand(GroupedCommand):
     def parse_args(self, context: click.Context, args: list[str]) -> list[str]:
         """Part the label from `-w1`, since click's options have fixed names."""
         valued = {name for p in self.params if not getattr(p, "is_flag", 1) for name in p.opts}
@@ -139,84 +143,126 @@ def _valued(usage: str, name: str, kind: Any, help: str, **more: Any) -> Any:
     return click.option(option, name, type=kind, metavar=metavar, help=help, **more)
 
 
-OPTIONS = [
-    _valued("-s type", "solver", int, f"\b\nThe problem (default 1, or 2 with -C):\n{SOLVER_HELP}"),
-    _valued("-c cost", "C", float, "The parameter C (default 1, or more if sigma is automatic)."),
-    _valued("-p epsilon", "p", float, "Half-width of regression's loss-free band (default 0.1)."),
-    _valued("-n nu", "nu", float, "The one-class SVM's share of outliers (default 0.5)."),
-    _valued("-e epsilon", "eps", float, "Tolerance; LIBLINEAR's default gives a gap of 0.1%."),
-    _valued("-B bias", "bias", float, "If bias >= 0, x becomes [x; bias] (default -1)."),
-    _flag("-R", "free_bias", help="Do not regularise the bias; needs -B 1."),
-    _valued(
-        "-wi weight",
-        "class_weights",
-        (int, float),
-        "Multiply C by weight for class i, as in -w1 5 or -w-1 2.",
-        multiple=True,
-    ),
-    _valued("-W FILE", "row_weights", File, "Row weights, one per line."),
-    _valued("-i MODEL", "start", File, "Start from this model."),
-    _valued("-v n", "n_folds", int, "n-fold cross validation; writes no model."),
-    _flag("-C", "automatic", help="Find C, and p or sigma; save the best model if one is named."),
-    _flag("--auto", help="Choose all that is not given, by validation: up to an exact kernel."),
-    threads_option,
-    _flag("-q", "quiet", help="Print only results and warnings."),
-    *TABLE_OPTIONS,
-    _flag("--softmax", help="With -s 0, 6 or 7: multinomial logistic regression."),
-    _valued("--l1-ratio R", "l1_ratio", float, "With -s 0, 2 or 11: the L1 share of the penalty."),
-    _flag("--rff", help="Map with random Fourier features."),
-    _flag("--orf", help="Map with orthogonal random features."),
-    _flag("--sorf", help="Map with structured orthogonal random features."),
-    _flag("--nystroem", help="Map with the kernel at sampled rows."),
-    _flag("--fixed-norm", help="With --orf, give all frequencies one length."),
-    _valued(
-        "--components D",
-        "components",
-        str,
-        "Frequencies or landmarks (default 512 to 2048); all, with --nystroem, is exact.",
-        callback=_components,
-    ),
-    _valued("--bits N", "bits", int, "Hold each Fourier feature in 8 bits, or 32 (default)."),
-    _valued("--sigma S", "sigma", float, "The kernel's width (default: from the data)."),
-    _valued("-g G", "gamma", float, "The same as LIBSVM gives it: G = 1/(2 S^2)."),
-    _flag("--one-vs-one", help="Train a model for each pair of classes, and let them vote."),
-    _valued("--cells N", "cells", int, "Part the rows into N cells, each with a model of its own."),
-    _valued("--seed N", "seed", int, "Seed of every random choice (default 0)."),
-    _valued("--scale NAME", "scale", SCALINGS, "Scale each feature: {}."),
-    _flag("--balanced", help="Weigh classes inversely to their size."),
-    _flag("--calibrate", help="Fit probabilities, so that predict -b 1 works for an SVM."),
-    _valued(
-        "--grid NAME=A,B",
-        "grid",
-        str,
-        "Try these values of c, sigma, p or nu; repeatable.",
-        multiple=True,
-        callback=_grid,
-    ),
-    _valued("--metric NAME", "metric", METRIC_NAMES, "What -v, -C, --grid and --auto measure: {}."),
-    _flag("--stratify", help="Give each fold the same share of each class."),
-    _valued("--plot FILE", "plot", File, "Draw the search."),
-    _valued(
-        "--format NAME",
-        "format",
-        FORMATS,
-        "Of the model: {} (default: $PYLINEAR_FORMAT, or npz).",
-        default="npz",
-        envvar="PYLINEAR_FORMAT",
-    ),
-    _valued("--memory SIZE", "memory", str, "Stream what does not fit in this, such as 500M."),
-    _valued("--cluster ADDRESS", "cluster", str, "Train on Dask; local:N starts N workers here."),
-    json_option,
-    version_option,
-    click.argument("training_set_file", type=File, metavar="training_set_file"),
-    click.argument("model_file", type=File, required=False, metavar="[model_file]"),
-]
-
-
-def with_options(function: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed(OPTIONS):
-        function = option(function)
-    return function
+OPTIONS: Groups = {
+    "Problem": [
+        _valued(
+            "-s type", "solver", int, f"\b\nThe problem (default 1, or 2 with -C):\n{SOLVER_HELP}"
+        ),
+        _valued(
+            "-c cost",
+            "C",
+            float,
+            "A larger C fits the rows more closely (default 1, or more if sigma is automatic).",
+        ),
+        _valued(
+            "-p epsilon", "p", float, "Regression errors up to this size are free (default 0.1)."
+        ),
+        _valued("-n nu", "nu", float, "The one-class SVM's share of outliers (default 0.5)."),
+        _valued(
+            "-e epsilon",
+            "eps",
+            float,
+            "Tolerance; LIBLINEAR's default stops within 0.1% of the optimum.",
+        ),
+        _valued(
+            "-B bias",
+            "bias",
+            float,
+            "If bias >= 0, x becomes [x; bias], which gives an intercept (default -1).",
+        ),
+        _flag("-R", "free_bias", help="Do not penalise the intercept; needs -B 1."),
+        _flag("--softmax", help="With -s 0, 6 or 7: multinomial logistic regression."),
+        _valued(
+            "--l1-ratio R",
+            "l1_ratio",
+            float,
+            "With -s 0, 2 or 11: the L1 share of the penalty (elastic net).",
+        ),
+        _flag("--calibrate", help="Fit probabilities, so that predict -b 1 works for an SVM."),
+        _valued("-i MODEL", "start", File, "Start from this model's weights."),
+    ],
+    "Tables": TABLE_OPTIONS,
+    "Tuning and validation": [
+        _flag("--auto", help="Choose every setting that is not given, by validation."),
+        _valued("-v n", "n_folds", int, "n-fold cross validation; alone, it writes no model."),
+        _flag(
+            "-C", "automatic", help="Search C, and p or sigma; save the best model if one is named."
+        ),
+        _valued(
+            "--grid NAME=A,B",
+            "grid",
+            str,
+            "Try these values of c, sigma, p or nu; repeatable.",
+            multiple=True,
+            callback=_grid,
+        ),
+        _valued(
+            "--metric NAME", "metric", METRIC_NAMES, "What -v, -C, --grid and --auto measure: {}."
+        ),
+        _flag("--stratify", help="Give each fold the same share of each class."),
+        _valued("--plot FILE", "plot", File, "Draw the search of -C or --grid."),
+    ],
+    "Weights": [
+        _flag("--balanced", help="Weigh classes inversely to their size."),
+        _valued(
+            "-wi weight",
+            "class_weights",
+            (int, float),
+            "Multiply C by weight for class i, as in -w1 5 or -w-1 2.",
+            multiple=True,
+        ),
+        class_weight_option,
+        _valued("-W FILE", "row_weights", File, "Row weights, one per line."),
+    ],
+    "Scaling, mappings and non-linear models": [
+        _valued("--scale NAME", "scale", SCALINGS, "Scale each feature: {}."),
+        _flag(
+            "--orf",
+            help="Approximate the Gaussian kernel by orthogonal random features.",
+        ),
+        _flag("--rff", help="The same by plain random Fourier features."),
+        _flag("--sorf", help="The same by structured ones, for many dense features."),
+        _flag("--nystroem", help="The same by the kernel at sampled rows (landmarks)."),
+        _valued(
+            "--components D",
+            "components",
+            str,
+            "Frequencies or landmarks (default 512 to 2048); all, with --nystroem, is exact.",
+            callback=_components,
+        ),
+        _valued("--sigma S", "sigma", float, "The kernel's width (default: from the data)."),
+        _valued("-g G", "gamma", float, "The width as LIBSVM gives it: G = 1/(2 S^2)."),
+        _flag("--fixed-norm", help="With --orf, give all frequencies one length."),
+        _valued("--bits N", "bits", int, "Hold each Fourier feature in 8 bits, or 32 (default)."),
+        _flag("--one-vs-one", help="Train a model for each pair of classes; they vote."),
+        _valued(
+            "--cells N", "cells", int, "Cluster the rows into N cells, each with its own model."
+        ),
+        _valued("--seed N", "seed", int, "Seed of every random choice (default 0)."),
+    ],
+    "Resources": [
+        threads_option,
+        _valued(
+            "--memory SIZE", "memory", str, "A budget such as 500M; what does not fit is streamed."
+        ),
+        _valued(
+            "--cluster ADDRESS", "cluster", str, "Train on Dask; local:N starts N workers here."
+        ),
+    ],
+    "Output": [
+        _valued(
+            "--format NAME",
+            "format",
+            FORMATS,
+            "The model's format: {} (default: $PYLINEAR_FORMAT, or npz).",
+            default="npz",
+            envvar="PYLINEAR_FORMAT",
+        ),
+        _flag("-q", "quiet", help="Print only results and warnings."),
+        json_option,
+        version_option,
+    ],
+}
 
 
 def interpret(options: dict[str, Any]) -> tuple[Settings, Job]:
