@@ -45,10 +45,12 @@ class Rule(NamedTuple):
         best = np.arange(len(scores)), scores.argmax(axis=1)
         logits = scores - scores[best][:, None]
         odds = np.exp(logits)
-        margins: Array = logits - np.log(np.maximum(odds.sum(axis=1, keepdims=True) - odds, 1))
+        rest = np.maximum(odds.sum(axis=1, keepdims=True) - odds, 1)
+        margins: Array = logits - np.log(rest)
         logits[best] = -np.inf  # taken from the sum, the best class's odds would leave only noise
         runner_up = logits.max(axis=1, keepdims=True)
-        margins[best] = -runner_up[:, 0] - np.log(np.exp(logits - runner_up).sum(axis=1))
+        odds = np.exp(logits - runner_up)
+        margins[best] = -runner_up[:, 0] - np.log(odds.sum(axis=1))
         return np.where(np.abs(scores) == CERTAIN, scores, margins)
 
     def calibrated(self, scores: Array) -> Array:
@@ -102,6 +104,7 @@ class Rule(NamedTuple):
         if self.problem.softmax and len(self.labels) > 2 and self.calibration is None:
             logarithms = logits
         else:
-            logarithms = np.minimum(logits, 0) - np.log1p(np.exp(-np.abs(logits)))
+            lesser_odds = np.exp(-abs(logits))
+            logarithms = np.minimum(logits, 0) - np.log1p(lesser_odds)
         shares = np.exp(logarithms - logarithms.max(axis=1, keepdims=True))
         return np.asarray(shares / shares.sum(axis=1, keepdims=True))

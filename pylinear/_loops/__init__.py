@@ -11,7 +11,7 @@ def _has_avx2() -> bool:
     import numpy as np  # only here, since the build imports this package without NumPy
 
     vectors = np.show_config(mode="dicts")["SIMD Extensions"]
-    return "X86_V3" in (*vectors.get("baseline", ()), *vectors.get("found", ()))
+    return "X86_V3" in vectors.get("baseline", []) + vectors.get("found", [])
 
 
 # Where the build made AVX2 versions of whole modules (see build.py), they are found first.

@@ -43,7 +43,9 @@ def automatic(sample: Sparse, summary: Summary) -> Scaling | None:
     medians, sizes, spreads, shares = _measure(sample, columns)
     scale = np.ones(n_columns)
     if has_words:
-        unit = float(np.median(np.abs(sample.values[is_rare[sample.indices] & is_entry])))
+        is_counted = is_rare[sample.indices] & is_entry
+        sizes = np.abs(sample.values[is_counted])
+        unit = float(np.median(sizes))
         has_outgrown = sizes > SAME_UNIT_AS_WORDS * summary.magnitude[is_rare].mean()
         changed, factors = columns[has_outgrown], unit * reciprocal(spreads[has_outgrown])
     else:

@@ -79,5 +79,7 @@ def _shared_rows(R: Array, n_features: int) -> Iterator[Array]:
     saving = sizes * (n_users[firsts] - 1) * costs.row_blas_gram(n_features)
     cost = BLAS_CALL_TIME + n_features**2 * (1 + 0.4 * n_users[firsts])
     for group in np.flatnonzero(saving > cost):
-        members = np.sort(rows[order[starts[group] : starts[group + 1]]])
+        first, last = starts[group : group + 2]
+        places = order[first:last]
+        members = np.sort(rows[places])
         yield members[(R[members] == R[members[0]]).all(axis=1)]

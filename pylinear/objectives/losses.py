@@ -315,12 +315,15 @@ def separable(problem: Problem, targets: Array) -> Separable:
 
 def entropy(chances: Array) -> Array:
     """−p·log p"""
-    return np.asarray(-chances * np.log(np.maximum(chances, TINY)))
+    logarithms = np.log(np.maximum(chances, TINY))
+    return np.asarray(-chances * logarithms)
 
 
 def entropy_of_rest(chances: Array) -> Array:
     """−(1 − p)·log(1 − p), accurate for a tiny p."""
-    return np.asarray((chances - 1) * np.log1p(-np.minimum(chances, 1 - 2.0**-53)))
+    below_one = np.minimum(chances, 1 - 2.0**-53)
+    logarithms = np.log1p(-below_one)
+    return np.asarray((chances - 1) * logarithms)
 
 
 def _with_flat_piece(costs: Array, offsets: Array, slopes: Array) -> tuple[Array, Array, Array]:

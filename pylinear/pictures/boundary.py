@@ -1,5 +1,7 @@
 """Rows drawn over a model's boundary and margins, with the support vectors ringed."""
 
+from math import isqrt
+
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
@@ -41,7 +43,7 @@ def _classes(axes: Axes, model: Model, X: Stored, y: Array, scores: Array) -> No
     points = plane.coordinates(X)
     if X.shape[1] < 2:
         points[:, 1] = np.arange(len(points))
-    side = int(np.clip(np.sqrt(GRID_CELLS / max(X.shape[1], 1)), 20, 250))
+    side = min(max(isqrt(GRID_CELLS // max(X.shape[1], 1)), 20), 250)
     grid = np.meshgrid(*(_span(values, side) for values in points.T))
     grid_scores = plane.scores(model, np.column_stack([part.ravel() for part in grid]))
 

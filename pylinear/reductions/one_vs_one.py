@@ -52,7 +52,8 @@ def coupled(log_odds: Array, n_classes: int) -> Array:
 
     They minimise Σᵢⱼ (rⱼᵢ·pᵢ − rᵢⱼ·pⱼ)² = 2·pᵀQp subject to Σp = 1, so p ∝ (Q + 11ᵀ)⁻¹·1.
     """
-    chances = np.clip(0.5 + 0.5 * np.tanh(log_odds / 2), LEAST_CHANCE, 1 - LEAST_CHANCE)
+    chances = 0.5 + 0.5 * np.tanh(log_odds / 2)
+    chances = chances.clip(LEAST_CHANCE, 1 - LEAST_CHANCE)
     first, second = np.triu_indices(n_classes, 1)
     r = np.zeros((len(chances), n_classes, n_classes))
     r[:, first, second], r[:, second, first] = chances, 1 - chances

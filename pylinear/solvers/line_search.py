@@ -20,7 +20,8 @@ def best_steps(derivatives: Derivatives, start_slope: Array, reduction: float) -
         low, high = np.where(slope < 0, steps, low), np.where(slope < 0, high, steps)
         with np.errstate(all="ignore"):
             newton = steps - slope / curvature
-            bisected = np.where(low > 0, np.minimum(np.sqrt(low * high), 4 * low), high / 8)
+            middle = np.sqrt(low * high)
+            bisected = np.where(low > 0, np.minimum(middle, 4 * low), high / 8)
         trial = np.where((low < newton) & (newton < high), newton, bisected)
         steps = np.where(searching, trial, steps)
     return np.where(searching, low, np.where(start_slope < 0, steps, 0))

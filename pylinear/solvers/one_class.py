@@ -104,7 +104,8 @@ def _with_best_rho(
     order = np.flatnonzero(row_weights)
     order = order[scores[order].argsort()]
     filled, vertex = row_weights[order].cumsum(), np.zeros(len(scores))
-    vertex[order] = np.clip(mass - (filled - row_weights[order]), 0, row_weights[order])
+    caps = row_weights[order]
+    vertex[order] = (mass - (filled - caps)).clip(0, caps)
     value = column_dots(weights, weights) / 2 - vertex @ scores
     # If a range of values is best, ρ is its middle.
     around = np.searchsorted(filled[:-1], [mass * (1 - 1e-12), mass * (1 + 1e-12)])

@@ -90,7 +90,8 @@ class Run:
         is_over = self.n_steps - self._last_gain[targets] >= PATIENCE
         is_over |= self.time_left <= 0 or self.n_steps >= self.max_steps
         if len(near := np.flatnonzero((likely_gap <= allowed) | is_over)):
-            best.bound[targets[near]] = np.fmax(best.bound[targets[near]], certify(near))
+            due, bounds = targets[near], certify(near)
+            best.bound[due] = np.fmax(best.bound[due], bounds)
         is_over |= best.is_within_tolerance(np.maximum(best.bound, best.estimate))[targets]
         self._report(likely_gap, allowed)
         going = np.flatnonzero(~is_over)
@@ -100,7 +101,8 @@ class Run:
 
     def _report(self, gap: Array, allowed: Array) -> None:
         """Progress is how far the gaps have fallen, on a logarithmic scale."""
-        excess = np.log(np.clip(gap / np.maximum(allowed, 1e-300), 1, 1e300))
+        ratios = gap / np.maximum(allowed, 1e-300)
+        excess = np.log(ratios.clip(1, 1e300))
         progress.reach(1 - float(np.sum(excess / (4 + excess))) / self._n_targets)
 
 

@@ -122,10 +122,12 @@ class Sketch:
         if len(self._least) == SKETCH_SIZE:
             hashes = hashes[hashes < self._least[-1]]
         merged = np.sort(np.r_[self._least, hashes])
-        self._least = np.r_[merged[:1], merged[1:][merged[1:] > merged[:-1]]][:SKETCH_SIZE]
+        is_new = np.ones(len(merged), bool)
+        is_new[1:] = merged[1:] > merged[:-1]
+        self._least = merged[is_new][:SKETCH_SIZE]
 
     @property
     def n_distinct(self) -> float:
         if len(self._least) < SKETCH_SIZE:
             return len(self._least)
-        return (SKETCH_SIZE - 1) * 2**64 / float(self._least[-1])
+        return (SKETCH_SIZE - 1) * 2.0**64 / float(self._least[-1])

@@ -57,7 +57,8 @@ def _damping(curvature: Array, n_common: int) -> Array:
     used = np.flatnonzero(curvature > 0)
     common = used[np.argsort(-curvature[used])[:n_common]]
     damping = np.ones(len(curvature), np.float32)
-    damping[common] = np.maximum(1 / (1 + RHO_FACTOR * np.sqrt(curvature[common])), LEAST_DAMPING)
+    rho = RHO_FACTOR * np.sqrt(curvature[common])
+    damping[common] = np.maximum(1 / (1 + rho), LEAST_DAMPING)
     return damping
 
 
