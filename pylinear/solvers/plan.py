@@ -108,7 +108,7 @@ def covering(objective: Objective) -> set[Method]:
     is_one_class, has_factor = isinstance(losses, OneClassHinge), _n_factors(objective) >= 1
     # The interior-point method holds its dense system a few times over.
     system_bytes = 32 * shards.n_rows * losses.width * (penalty.n_weights + 8 * losses.width)
-    has_dual_steps = not (penalty.l1 or is_one_class or isinstance(losses, Softmax))
+    has_dual_steps = not (penalty.l1 or is_one_class)
     is_quadratic = isinstance(losses, SquaredHinge) and not (penalty.l1 or penalty.free_intercept)
     verdicts = {
         Method.NEWTON: not penalty.l1,

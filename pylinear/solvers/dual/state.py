@@ -15,7 +15,8 @@ lazy from pylinear._loops.ascent import Ascent
 lazy from pylinear._loops.crammer_singer import JointDual
 lazy from pylinear._loops.dual import Dual
 lazy from pylinear._loops.logistic_dual import LogisticDual
-lazy from pylinear.objectives.multiclass import CrammerSinger
+lazy from pylinear._loops.softmax_dual import SoftmaxDual
+lazy from pylinear.objectives.multiclass import CrammerSinger, Softmax
 
 # Short rows stay with their neighbours in a shuffle. That costs sweeps, but each is far quicker.
 RUN_ENTRIES, MAX_RUN = 160, 16
@@ -153,6 +154,11 @@ def _compiled(examples: Examples, losses: Losses) -> tuple[Ascent, Array, Array,
         if not losses.is_piecewise:
             return LogisticDual(table), *views
         return Dual(table, losses.bands[0], losses.regression, not losses.has_kinks), *views
+    if isinstance(losses, Softmax):
+        table, duals = aligned_zeros((n_rows, 4)), np.zeros((n_rows, losses.width))
+        table[:, 0], table[:, 1] = losses.classes_and_costs(examples)
+        rows = np.zeros((6, losses.width + VECTOR_WIDTH))
+        return SoftmaxDual(table, duals, rows), duals, table[:, 1], table[:, 2]
     assert isinstance(losses, CrammerSinger)
     classes, costs = losses.classes_and_costs(examples)
     joint, k, squares = losses.compiled(classes, costs), losses.width, np.empty(n_rows)
