@@ -1,9 +1,9 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
 """Coordinate ascent on the dual of multinomial logistic regression, a whole row at a time.
 
-A row of class y has the duals cost·(e_y − p) for some distribution p, and adds cost·H(p) to the dual
-objective, where H is the entropy. With reach = cost·‖x‖², its best p is softmax(scores + δ), where δ
-minimises the convex function log Σ exp(scores + δ) − p_old·δ + ‖δ‖²/(2·reach).
+A row of class y has the duals cost·(e_y − p) for some distribution p, and adds cost·H(p) to the
+dual objective, where H is the entropy. With reach = cost·‖x‖², its best p is softmax(scores + δ),
+where δ minimises the convex function log Σ exp(scores + δ) − p_old·δ + ‖δ‖²/(2·reach).
 """
 
 import cython
@@ -45,8 +45,14 @@ class SoftmaxDual(Ascent):
 
     def __init__(self, table, duals, scratch):
         self.table, self.duals, self.scratch, self.k = table, duals, scratch, duals.shape[1]
-        self.scores, self.old = cython.address(self.scratch[0, 0]), cython.address(self.scratch[1, 0])
-        self.new, self.shift = cython.address(self.scratch[2, 0]), cython.address(self.scratch[3, 0])
+        self.scores, self.old = (
+            cython.address(self.scratch[0, 0]),
+            cython.address(self.scratch[1, 0]),
+        )
+        self.new, self.shift = (
+            cython.address(self.scratch[2, 0]),
+            cython.address(self.scratch[3, 0]),
+        )
         self.move = cython.address(self.scratch[4, 0])
         self.changes = cython.address(self.scratch[5, 0])
 
@@ -110,7 +116,7 @@ class SoftmaxDual(Ascent):
         first: cython.double = -1
         residuals: cython.p_double = self.changes
         for _ in range(MAX_STEPS):
-            # The Jacobian is I + reach·(diag(p) − ppᵀ), which Sherman and Morrison's formula inverts.
+            # The Jacobian is I + reach·(diag(p) − ppᵀ), inverted by Sherman and Morrison.
             largest: cython.double = 0
             along: cython.double = 0
             weight: cython.double = 0

@@ -12,11 +12,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils import check_scalar
-from sklearn.utils.validation import validate_data
 
 from pylinear.arrays import Array
 from pylinear.python import inputs
-from pylinear.python.linear import ROWS, Classifier, Linear, chosen, positive
+from pylinear.python.linear import Classifier, Linear, chosen, positive
 from pylinear.rule import Rule
 from pylinear.settings import Settings
 
@@ -60,7 +59,7 @@ class LinearSVC(Classifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         settings = self._settings()
-        X, y = validate_data(self, X, y, **ROWS)
+        X, y = self._validated(X, y)
         self._fit(X, y, sample_weight, settings, is_warm=False)
         self.intercept_ = self.intercept_ if self.fit_intercept else 0.0
         return self
@@ -118,7 +117,7 @@ class LogisticRegression(Classifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         settings = self._settings()
-        X, y = validate_data(self, X, y, **ROWS)
+        X, y = self._validated(X, y)
         if self._cost() == math.inf:  # small features need large weights, which must stay free
             settings = settings._replace(C=UNPENALISED_C / _least_size(X) ** 2)
         self._fit(X, y, sample_weight, settings, self.warm_start)
@@ -206,7 +205,7 @@ class LinearSVR(RegressorMixin, Linear):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         settings = self._settings()
-        X, y = validate_data(self, X, y, y_numeric=True, **ROWS)
+        X, y = self._validated(X, y, y_numeric=True)
         if isinstance(sample_weight, Real):
             sample_weight = np.full(len(y), sample_weight)
         self._solve(settings, (X, y, sample_weight))

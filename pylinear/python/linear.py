@@ -1,7 +1,10 @@
 """What the scikit-learn estimators share. After a fit, `coef_` and `intercept_` are the model."""
 
+import math
+import time
 import warnings
 from collections.abc import Mapping
+from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -15,7 +18,7 @@ from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from pylinear import parallel
+from pylinear import memory, parallel
 from pylinear.arrays import Array
 from pylinear.errors import PylinearWarning
 from pylinear.model import Model
@@ -29,6 +32,8 @@ from pylinear.workflow.trainer import Trainer
 
 ROWS: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "order": "C"}
 NO_CLASSES = Classes(np.zeros(0, np.int64), np.zeros(0))
+# Reading the free memory takes a third as long as a small fit, and searches make thousands of them.
+MEMORY_READINGS_PER_SECOND = 20
 
 
 class ConvergenceWarning(PylinearWarning, exceptions.ConvergenceWarning):  # type: ignore[misc]
@@ -51,10 +56,24 @@ def positive(value: Any, name: str) -> float:
     return float(check_scalar(value, name, Real, min_val=0, include_boundaries="neither"))
 
 
+@lru_cache(1)
+def _free_memory(_moment: int) -> int:
+    return int(memory.available())
+
+
 def chosen[Value](options: Mapping[Any, Value], value: Any, name: str) -> Value:
     if value not in list(options):
         raise ValueError(f"{name} must be one of {list(options)}, not {value!r}")
     return options[value]
+
+
+def _is_plain(array: Any, ndim: int, kinds: str) -> bool:
+    if type(array) is not np.ndarray or array.ndim != ndim or array.dtype.kind not in kinds:
+        return False
+    if array.dtype.kind == "f" and array.dtype not in ROWS["dtype"]:
+        return False
+    with np.errstate(all="ignore"):
+        return array.size > 0 and math.isfinite(array.sum())
 
 
 class Linear(BaseEstimator):  # type: ignore[misc]
@@ -101,6 +120,15 @@ class Linear(BaseEstimator):  # type: ignore[misc]
             **more,
         ).validated()
 
+    def _validated(self, X: Any, y: Any, **more: Any) -> tuple[Any, Array]:
+        """scikit-learn's checks take longer than a small fit, and plain arrays need none of them."""
+        if not (_is_plain(X, 2, "f") and _is_plain(y, 1, "biuf") and len(X) == len(y)):
+            checked: tuple[Any, Array] = validate_data(self, X, y, **ROWS, **more)
+            return checked
+        self.n_features_in_: int = X.shape[1]
+        vars(self).pop("feature_names_in_", None)
+        return X, y
+
     def _solve(
         self,
         settings: Settings,
@@ -109,7 +137,10 @@ class Linear(BaseEstimator):  # type: ignore[misc]
         start: Model | None = None,
     ) -> None:
         """`rows` are X, y and the sample weights. It sets a row of `coef_` for each target."""
-        settings = settings._replace(seed=seed_of(self.random_state)).validated()
+        if (seed := seed_of(self.random_state)) < 0:
+            raise ValueError(f"random_state is {seed}, and must not be negative")
+        free = _free_memory(int(MEMORY_READINGS_PER_SECOND * time.monotonic()))
+        settings = settings._replace(seed=seed, memory=free)
         with parallel.threads(settings.threads):
             data = make_room(api.dataset_of(*rows, settings), settings)
             trainer = Trainer(data, settings, classes=classes)

@@ -1,9 +1,11 @@
 """One timed fit of a logistic model, as JSON. It also runs under a Python without pylinear.
 
-Arguments: the stem of the saved arrays, the package, and the parameters as JSON.
+Arguments: the stem of the saved arrays, the package, the parameters as JSON, and the seconds after
+which the fit is stopped (0 for never).
 """
 
 import json
+import signal
 import sys
 import time
 import warnings
@@ -41,7 +43,7 @@ def objective(model, X, y, alpha, l1_ratio, **_):
     return loss + alpha * (l1_ratio * np.abs(W).sum() + (1 - l1_ratio) / 2 * (W**2).sum())
 
 
-def main(stem, package, parameters):
+def main(stem, package, parameters, patience):
     warnings.simplefilter("ignore")
     parameters, X = json.loads(parameters), sparse.load_npz(f"{stem}.npz")
     y = np.unique(np.load(f"{stem}.npy"), return_inverse=True)[1]
@@ -52,9 +54,11 @@ def main(stem, package, parameters):
     # Imports and skglm's compilation are not timed.
     estimator(package, 300, **parameters | {"alpha": 0.1}).fit(X[:300, :2000], y[:300])
     model, start = estimator(package, len(y), **parameters), time.perf_counter()
+    signal.alarm(int(patience))
     model.fit(X, y)
+    signal.alarm(0)
     seconds = time.perf_counter() - start
-    print(json.dumps({"seconds": seconds, "objective": objective(model, X, y, **parameters)}))
+    print(json.dumps([seconds, objective(model, X, y, **parameters)]))
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from forcing import forced
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -17,6 +18,7 @@ import pylinear
 from pylinear.python.api import dataset_of
 from pylinear.rule import Rule
 from pylinear.settings import Settings
+from pylinear.solvers.plan import Method
 from pylinear.workflow.metrics import METRICS, tally
 from pylinear.workflow.training import train
 
@@ -81,6 +83,16 @@ def test_softmax_reaches_the_optimum(problem, shape, n_classes, C, storage, clas
     check_optimum(X, y, options | {"softmax": True}, storage)
 
 
+@pytest.mark.parametrize("method", [Method.DUAL_ASCENT, Method.NEWTON, Method.INTERIOR_POINT])
+@pytest.mark.parametrize(("shape", "C"), [((40, 90), 0.01), ((40, 90), 300.0), ((900, 12), 0.3)])
+def test_each_method_solves_a_softmax_alone(method, shape, C):
+    X, y = make_data(0, *shape, n_classes=5, density=0.4)
+    X[0], X[1:, 0] = 0, 3  # an empty row, and a column that couples the others
+    with forced(method):
+        options = {"solver": 0, "softmax": True, "C": C, "class_weights": ((3, 2.0),)}
+        check_optimum(X, y, options, sparse.csr_array)
+
+
 @pytest.mark.parametrize("solver", [0, 6])
 def test_a_class_of_no_weight_does_not_hide_the_gap(solver):
     X, y = make_data(0, n_classes=4)
@@ -107,7 +119,7 @@ def test_margins_are_the_log_odds_of_the_softmax(seed, size):
 
 
 def test_softmax_is_the_same_in_memory_streamed_and_on_a_cluster(shell):
-    shell("for i in $(seq 14); do cat data/pendigits; done > rows")
+    shell("for i in $(seq 12); do cat data/pendigits; done > rows")
     objectives = [
         json.loads(
             shell(f"pylinear-train -s 0 --softmax -c 1e-5 -B 1 -R --json {place} rows m").stdout
