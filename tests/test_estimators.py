@@ -19,7 +19,7 @@ from pylinear import LinearSVC, LinearSVR, LogisticRegression
 TIGHT = {"tol": 1e-9, "max_iter": 10**5}
 
 
-@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize(
     "options",
     [

@@ -121,7 +121,7 @@ class Linear(BaseEstimator):  # type: ignore[misc]
         ).validated()
 
     def _validated(self, X: Any, y: Any, **more: Any) -> tuple[Any, Array]:
-        """scikit-learn's checks take longer than a small fit, and plain arrays need none of them."""
+        """scikit-learn's checks take longer than a small fit, and plain arrays need none."""
         if not (_is_plain(X, 2, "f") and _is_plain(y, 1, "biuf") and len(X) == len(y)):
             checked: tuple[Any, Array] = validate_data(self, X, y, **ROWS, **more)
             return checked
