@@ -12,7 +12,7 @@ from scipy import sparse
 from pylinear.matrix import Dense, Sparse
 from pylinear.matrix.computed import Computed
 from pylinear.matrix.shifted import Shifted
-from pylinear.matrix.transpose import columns_of
+from pylinear.matrix.transpose import WithColumns
 
 KINDS = ["dense", "sparse", "short indices", "shifted", "computed"]
 
@@ -59,8 +59,9 @@ def check(kind, dtype, n, d, k, density, bias, seed):
     rows = np.flatnonzero(random.random(n) < 0.5)
     assert_allclose(X.take(rows).dot(W), A[rows] @ W, **exact)
     if kind != "computed":
-        columns, offsets = columns_of(X)
-        assert_allclose(columns.dot(R) + np.outer(offsets, R.sum(axis=0)), A.T @ R, **exact)
+        twofold = WithColumns(X)
+        assert_allclose(twofold.dot(W), A @ W, **exact)
+        assert_allclose(twofold.transposed_dot(R[:, :1]), A.T @ R[:, :1], **exact)
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -3,28 +3,39 @@
 
 import cython
 from cython.cimports.libc.math import fabs
-from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t, uint64_t
-from cython.cimports.pylinear._loops.rows import Row, Rows
+from cython.cimports.libc.stdint import int32_t, int64_t, uint64_t
+from cython.cimports.pylinear._loops.cpu import prefetch
+from cython.cimports.pylinear._loops.rows import Row, Rows, value_at
 from cython.cimports.pylinear._loops.sweep import shuffle
 
 Index = cython.typedef(cython.Py_ssize_t)
+Real = cython.fused_type(cython.float, cython.double)
 
 FLAT = cython.declare(cython.const[cython.double], 1e-12)  # the least curvature that is assumed
 
 Feature = cython.struct(
     weight=cython.double,
-    gradient=cython.double,  # at the start; `measure` takes the ridge's part out
+    gradient=cython.double,  # at the start, without the ridge's part
     penalty=cython.double,
-    offset=cython.double,
     ridge=cython.double,
-    diagonal=cython.double,
+    margin=cython.double,  # how far below `penalty` a projection takes the gradient
+    mean=cython.double,  # of the column, weighted by D; it is the offset until `measure`
+    variance=cython.double,  # Σ D·(x − mean)²
     overlap=cython.double,  # Σ D times the stored entries
     low=cython.double,  # the range that one step may reach
     high=cython.double,
     last=cython.double,  # the weight before the last extrapolation, and after it
     extrapolated=cython.double,
 )
-N_FEATURE_FIELDS = 11
+FEATURE_FIELDS = [
+    *("weight", "gradient", "penalty", "ridge", "margin", "mean", "variance", "overlap"),
+    *("low", "high", "last", "extrapolated"),
+]
+# A projection starts when a gradient is within this part of its margin of the penalty. What the
+# other projections then add to that gradient seldom takes it over.
+GUARD = cython.declare(cython.const[cython.double], 0.3)
+# The most of a sweep's move that is repeated. With more, the noise of a random order builds up.
+MOMENTUM = cython.declare(cython.const[cython.double], 0.97)
 # Side by side and narrow, since a sweep's time goes on fetching them.
 Sample = cython.struct(
     curvature=cython.float,  # D
@@ -59,51 +70,40 @@ def sweep_gram(
     return largest
 
 
-def keep_rows(
-    columns: Rows,
-    features: cython.const[int64_t][::1],
-    is_kept: cython.const[uint8_t][::1],
-    values: cython.double[::1],
-    indices: int32_t[::1],
-    starts: int64_t[::1],
-):
-    """Copy the entries that these features have in kept rows. The outputs need a spare place."""
-    j: Index
-    p: Index
-    size: Index = 0
-    with cython.nogil:
-        for j in range(features.shape[0]):
-            column: Row = columns.row(features[j])
-            for p in range(column.length):
-                values[size], indices[size] = column.doubles[p], column.indices[p]
-                size += is_kept[column.indices[p]]
-            starts[j + 1] = size
-
-
 @cython.final
 @cython.cclass
-class Columns:
-    """The Hessian is XᵀDX, where feature j is row j of `columns` plus a constant offset.
+class Sweeper:
+    """The Hessian is XᵀDX. Column j of X is row `features[j]` of `columns`, plus an offset.
 
-    `columns` is sparse, with float64 values and int32 indices. `table` has a row of `Feature` for
-    each of `features`, and `samples` a row of `Sample` for each of X's rows, in multiples of `unit`
-    and with `weighted` 0.
+    `columns` is sparse, with int32 indices. `table` has a row of `Feature` for each column, and
+    `samples` a row of `Sample` for each of X's rows, in multiples of `unit` and with `weighted` 0.
+
+    XᵀDX is the Hessian of the centred columns plus ΣD·mean·meanᵀ. A sweep feels only the part
+    `stiffness` of that last term, and for the rest takes the scores' mean to stay at `anchor`.
     """
 
     columns: Rows
     features: cython.const[int64_t][::1]
     table: cython.double[:, ::1]
     samples: cython.float[:, ::1]
+    first: cython.pointer[Sample]
     unit: cython.double
     total_curvature: cython.double
-    total_weighted: cython.double
-    common_change: cython.double  # of every score, through offsets
-    last_total: cython.double
-    last_common: cython.double
+    # The mean change of the scores, weighted by D: through stored entries, and in all.
+    stored_mean = cython.declare(cython.double, visibility="readonly")
+    mean = cython.declare(cython.double, visibility="public")
+    anchor = cython.declare(cython.double, visibility="public")
+    stiffness = cython.declare(cython.double, visibility="public")
+    last_stored_mean: cython.double
+    last_mean: cython.double
+    streak: Index  # of extrapolations since the last turn
+    n_sweeps = cython.declare(Index, visibility="readonly")
 
     def __init__(self, columns, features, table, samples, unit, total_curvature):
         self.columns, self.features, self.table = columns, features, table
-        self.samples, self.unit, self.total_curvature = samples, unit, total_curvature
+        self.samples, self.unit = samples, unit
+        self.total_curvature, self.stiffness = total_curvature, 1
+        self.first = cython.cast(cython.pointer[Sample], cython.address(self.samples[0, 0]))
 
     @cython.cfunc
     @cython.inline
@@ -112,107 +112,231 @@ class Columns:
     def feature(self, j: Index) -> cython.pointer[Feature]:
         return cython.cast(cython.pointer[Feature], cython.address(self.table[j, 0]))
 
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def column(self, j: Index) -> Row:
+        return self.columns.row(self.features[j])
+
     def measure(self, reach: cython.double, start: Index, stop: Index):
         """Fill in these features, so that none of them moves a score by more than `reach`."""
         j: Index
         p: Index
         with cython.nogil:
             for j in range(start, stop):
-                column: Row = self.columns.row(self.features[j])
+                self.columns.prefetch_entries(self.features[min(j + 4, stop - 1)])
+                column: Row = self.column(j)
                 feature = self.feature(j)
                 overlap: cython.double = 0
                 square: cython.double = 0
                 largest: cython.double = 0
                 for p in range(column.length):
-                    weighted: cython.double = column.doubles[p] * self.samples[column.indices[p], 0]
-                    largest = max(largest, fabs(column.doubles[p]))
+                    value: cython.double = value_at(cython.address(column), p)
+                    weighted: cython.double = value * self.first[column.indices[p]].curvature
+                    largest = max(largest, fabs(value))
                     overlap += weighted
-                    square += weighted * column.doubles[p]
-                overlap, square = self.unit * overlap, self.unit * square
-                square += feature.offset * (2 * overlap + feature.offset * self.total_curvature)
-                feature.diagonal, feature.overlap = max(square + feature.ridge, FLAT), overlap
-                feature.gradient -= feature.ridge * feature.weight
-                radius: cython.double = reach / (largest + fabs(feature.offset))
+                    square += weighted * value
+                radius: cython.double = reach / (largest + fabs(feature.mean))
                 feature.low, feature.high = feature.weight - radius, feature.weight + radius
+                feature.overlap = self.unit * overlap
+                stored_mean: cython.double = feature.overlap / self.total_curvature
+                feature.variance = max(self.unit * square - feature.overlap * stored_mean, 0)
+                feature.mean += stored_mean
 
-    def sweep(self, order: int32_t[::1], seed: uint64_t):
-        """Returns Σ diagonal·change², which is at most twice the decrease."""
-        position: Index
-        p: Index
-        size: Index = order.shape[0]
-        energy: cython.double = 0
-        samples = cython.cast(cython.pointer[Sample], cython.address(self.samples[0, 0]))
+    def sweep(self, order: int32_t[::1]):
+        """Minimise over each weight. Returns Σ diagonal·change², at most twice the decrease."""
         with cython.nogil:
-            shuffle(cython.address(order[0]), size, 1, seed)
-            for position in range(size):
-                self.columns.prefetch_start(self.features[order[min(position + 6, size - 1)]])
-                self.columns.prefetch_entries(self.features[order[min(position + 2, size - 1)]])
-                column: Row = self.columns.row(self.features[order[position]])
-                feature = self.feature(order[position])
-                total: cython.double = (
-                    self.total_weighted + self.common_change * self.total_curvature
-                )
-                gradient: cython.double = feature.gradient + self.unit * _overlap(column, samples)
-                gradient += self.common_change * feature.overlap + feature.offset * total
-                old: cython.double = feature.weight
-                gradient += feature.ridge * old
-                best: cython.double = _minimiser(old, gradient, feature.diagonal, feature.penalty)
-                feature.weight = min(max(best, feature.low), feature.high)
-                change: cython.double = feature.weight - old
-                if change != 0:
-                    for p in range(column.length):
-                        sample: cython.pointer[Sample] = samples + column.indices[p]
-                        rise: cython.double = change * column.doubles[p] * sample.curvature
-                        sample.weighted += cython.cast(cython.float, rise)
-                    self.total_weighted += change * feature.overlap
-                    self.common_change += change * feature.offset
-                    energy += feature.diagonal * change * change
+            energy: cython.double = self.descend(order)
         return energy
 
-    def has_turned(self):
+    def accelerate(
+        self, order: int32_t[::1], count: Index, enough: cython.double, previous: cython.float[::1]
+    ):
+        """Up to `count` sweeps with Nesterov's extrapolation, and whether one returned `enough`.
+
+        `previous` starts as zeros, and keeps each row's `weighted` from call to call.
+        """
+        is_done: cython.bint = False
+        with cython.nogil:
+            for _ in range(count):
+                if self.has_turned():
+                    self.streak = min(self.streak, 1)
+                self.extrapolate(min(self.streak / (self.streak + 2.0), MOMENTUM), previous)
+                self.streak += 1
+                is_done = self.descend(order) <= enough
+                if is_done:
+                    break
+        return is_done
+
+    def project(self, order: int32_t[::1]):
+        """Bring each gradient that is near or above its penalty to its margin below.
+
+        Returns the most by which a gradient exceeded its penalty.
+        """
+        position: Index
+        excess: cython.double = 0
+        with cython.nogil:
+            self.begin(order)
+            for position in range(order.shape[0]):
+                j: Index = self.visit(order, position)
+                feature, gradient = self.feature(j), self.gradient(j)
+                excess = max(excess, fabs(gradient) - feature.penalty)
+                if fabs(gradient) > feature.penalty - GUARD * feature.margin:
+                    aim: cython.double = max(feature.penalty - feature.margin, 0)
+                    self.move(j, feature.weight + _minimiser(0, gradient, self.diagonal(j), aim))
+        return excess
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def descend(self, order: int32_t[::1]) -> cython.double:
+        position: Index
+        energy: cython.double = 0
+        self.begin(order)
+        for position in range(order.shape[0]):
+            j: Index = self.visit(order, position)
+            feature, diagonal = self.feature(j), self.diagonal(j)
+            best = _minimiser(feature.weight, self.gradient(j), diagonal, feature.penalty)
+            change: cython.double = self.move(j, best)
+            energy += diagonal * change * change
+        return energy
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def begin(self, order: int32_t[::1]) -> cython.void:
+        shuffle(cython.address(order[0]), order.shape[0], 1, self.n_sweeps)
+        self.n_sweeps += 1
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def visit(self, order: int32_t[::1], position: Index) -> Index:
+        """The feature at this position; those that follow it are prefetched."""
+        last: Index = order.shape[0] - 1
+        far: Index = order[min(position + 8, last)]
+        prefetch(self.feature(far))
+        prefetch(cython.address(self.feature(far).high))
+        self.columns.prefetch_start(self.features[far])
+        self.columns.prefetch_entries(self.features[order[min(position + 3, last)]])
+        return order[position]
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def gradient(self, j: Index) -> cython.double:
+        feature = self.feature(j)
+        column: Row = self.column(j)
+        stored: cython.double = self.unit * (
+            _overlap(column.doubles, column, self.first)
+            if column.doubles
+            else _overlap(column.singles, column, self.first)
+        )
+        felt_mean: cython.double = self.anchor + self.stiffness * (self.mean - self.anchor)
+        return (
+            feature.gradient
+            + feature.ridge * feature.weight
+            + (stored - feature.overlap * self.stored_mean)
+            + self.total_curvature * feature.mean * felt_mean
+        )
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def diagonal(self, j: Index) -> cython.double:
+        feature = self.feature(j)
+        of_mean: cython.double = self.total_curvature * feature.mean * feature.mean
+        return max(feature.variance + self.stiffness * of_mean + feature.ridge, FLAT)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def move(self, j: Index, weight: cython.double) -> cython.double:
+        """Set the weight, as far as it can reach, and return its change."""
+        feature = self.feature(j)
+        weight = min(max(weight, feature.low), feature.high)
+        change: cython.double = weight - feature.weight
+        if change != 0:
+            column: Row = self.column(j)
+            if column.doubles:
+                _add(column.doubles, column, change, self.first)
+            else:
+                _add(column.singles, column, change, self.first)
+            feature.weight = weight
+            self.stored_mean += change * feature.overlap / self.total_curvature
+            self.mean += change * feature.mean
+        return change
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def has_turned(self) -> cython.bint:
         """Whether the last sweep went against the move as a whole (O'Donoghue and Candès, 2015)."""
         j: Index
         total: cython.double = 0
         for j in range(self.table.shape[0]):
             feature = self.feature(j)
             move: cython.double = feature.weight - feature.last
-            total += feature.diagonal * move * (feature.weight - feature.extrapolated)
+            total += self.diagonal(j) * move * (feature.weight - feature.extrapolated)
         return total < 0
 
-    def extrapolate(self, momentum: cython.double, last_weighted: cython.float[::1]):
-        """Go on by this part of the move since the last call, which left `last_weighted`."""
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def extrapolate(self, momentum: cython.double, previous: cython.float[::1]) -> cython.void:
+        """Go on by this part of the move since the last call."""
         j: Index
-        with cython.nogil:
-            for j in range(self.table.shape[0]):
-                feature = self.feature(j)
-                feature.extrapolated = feature.weight + momentum * (feature.weight - feature.last)
-                feature.last, feature.weight = feature.weight, feature.extrapolated
-            for j in range(last_weighted.shape[0]):
-                weighted: cython.float = self.samples[j, 1]
-                self.samples[j, 1] += cython.cast(cython.float, momentum) * (
-                    weighted - last_weighted[j]
-                )
-                last_weighted[j] = weighted
-        total, common = self.total_weighted, self.common_change
-        self.total_weighted += momentum * (total - self.last_total)
-        self.common_change += momentum * (common - self.last_common)
-        self.last_total, self.last_common = total, common
+        for j in range(self.table.shape[0]):
+            feature = self.feature(j)
+            feature.extrapolated = feature.weight + momentum * (feature.weight - feature.last)
+            feature.last, feature.weight = feature.weight, feature.extrapolated
+        for j in range(previous.shape[0]):
+            weighted: cython.float = self.first[j].weighted
+            self.first[j].weighted += cython.cast(cython.float, momentum) * (weighted - previous[j])
+            previous[j] = weighted
+        stored_mean, mean = self.stored_mean, self.mean
+        self.stored_mean += momentum * (stored_mean - self.last_stored_mean)
+        self.mean += momentum * (mean - self.last_mean)
+        self.last_stored_mean, self.last_mean = stored_mean, mean
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _overlap(column: Row, samples: cython.pointer[Sample]) -> cython.double:
+def _overlap(
+    values: cython.pointer[cython.const[Real]], column: Row, samples: cython.pointer[Sample]
+) -> cython.double:
     sums = cython.declare(cython.double[4], [0, 0, 0, 0])
     p: Index
     lane: Index
     for p in range(0, column.length - 3, 4):
         for lane in range(4):
-            sums[lane] += column.doubles[p + lane] * samples[column.indices[p + lane]].weighted
+            sums[lane] += values[p + lane] * samples[column.indices[p + lane]].weighted
     for p in range(column.length - column.length % 4, column.length):
-        sums[0] += column.doubles[p] * samples[column.indices[p]].weighted
+        sums[0] += values[p] * samples[column.indices[p]].weighted
     return (sums[0] + sums[1]) + (sums[2] + sums[3])
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _add(
+    values: cython.pointer[cython.const[Real]],
+    column: Row,
+    change: cython.double,
+    samples: cython.pointer[Sample],
+) -> cython.void:
+    p: Index
+    for p in range(column.length):
+        sample: cython.pointer[Sample] = samples + column.indices[p]
+        sample.weighted += cython.cast(cython.float, change * values[p]) * sample.curvature
 
 
 @cython.cfunc

@@ -1,7 +1,7 @@
 from pylinear._loops.rows import Rows
 from pylinear.arrays import Array
 
-N_FEATURE_FIELDS: int
+FEATURE_FIELDS: list[str]
 
 def sweep_gram(
     gram: Rows,
@@ -12,11 +12,13 @@ def sweep_gram(
     order: Array,
     seed: int,
 ) -> float: ...
-def keep_rows(
-    columns: Rows, features: Array, is_kept: Array, values: Array, indices: Array, starts: Array
-) -> None: ...
 
-class Columns:
+class Sweeper:
+    stored_mean: float
+    mean: float
+    anchor: float
+    stiffness: float
+    n_sweeps: int
     def __init__(
         self,
         columns: Rows,
@@ -27,6 +29,6 @@ class Columns:
         total_curvature: float,
     ) -> None: ...
     def measure(self, reach: float, start: int, stop: int) -> None: ...
-    def sweep(self, order: Array, seed: int) -> float: ...
-    def has_turned(self) -> bool: ...
-    def extrapolate(self, momentum: float, last_weighted: Array) -> None: ...
+    def sweep(self, order: Array) -> float: ...
+    def accelerate(self, order: Array, count: int, enough: float, previous: Array) -> bool: ...
+    def project(self, order: Array) -> float: ...

@@ -2,9 +2,9 @@
 """Passes over the rows `start` to `stop` of a matrix X."""
 
 import cython
-from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t
+from cython.cimports.libc.stdint import int64_t, uint8_t
 from cython.cimports.libc.string import memcpy
-from cython.cimports.pylinear._loops.cpu import dispatched, prefetch
+from cython.cimports.pylinear._loops.cpu import dispatched
 from cython.cimports.pylinear._loops.rows import Row, Rows, column_at, value_at
 
 Index = cython.typedef(cython.Py_ssize_t)
@@ -247,33 +247,6 @@ def count_columns(X: Rows, counts: int64_t[::1], start: Index, stop: Index):
             row: Row = X.row(i)
             for p in range(row.length):
                 counts[column_at(cython.address(row), p)] += 1
-
-
-def scatter_columns(
-    X: Rows,
-    cursors: int64_t[::1],
-    values: cython.double[::1],
-    row_numbers: int32_t[::1],
-    start: Index,
-    stop: Index,
-):
-    """Write each entry at its column's cursor, and advance that."""
-    i: Index
-    p: Index
-    with cython.nogil:
-        for i in range(start, stop):
-            row: Row = X.row(min(i + 1, stop - 1))
-            for p in range(min(row.length, 256)):  # nearly every write would miss the cache
-                ahead: Index = cursors[column_at(cython.address(row), p)]
-                prefetch(cython.address(values[ahead]))
-                prefetch(cython.address(row_numbers[ahead]))
-            row = X.row(i)
-            for p in range(row.length):
-                column: Index = column_at(cython.address(row), p)
-                cursor: Index = cursors[column]
-                values[cursor] = value_at(cython.address(row), p)
-                row_numbers[cursor] = cython.cast(int32_t, i)
-                cursors[column] = cursor + 1
 
 
 def summarise_columns(

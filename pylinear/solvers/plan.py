@@ -30,6 +30,7 @@ HOPELESS = 8  # times the passes that it may take: a condition number that is no
 SHORT_ROW = 12  # entries; ascent then spends most of its time between rows, and on one thread
 TINY_ENTRIES = 20_000  # so few take no time by any method, so they get the more exact one
 L1_SWEEPS = 60  # over the columns, which one Hessian saves
+L1_FACTORS = 3  # that the sweeps over one Hessian and its exact solves cost
 MOVING_ROW_PRODUCTS = 25  # that a row may cost when it enters or leaves the active set
 
 MAX_FACTOR_SIZE = 4200  # beyond, a Hessian and its factor take over 100 MB for each target
@@ -169,8 +170,11 @@ def _interior_point_time(objective: Objective) -> float:
 
 def _l1_hessian_pays(objective: Objective) -> bool:
     shape, width = objective.shards.shape, objective.losses.width
+    time = width * costs.row_gram(shape)  # for each row
+    if objective.n_weights > SMALL_HESSIAN:
+        time += L1_FACTORS * costs.factor(objective.n_weights) / shape.n_rows
     is_narrow = objective.n_weights <= max(shape.n_rows, SMALL_HESSIAN)
-    is_cheap = width * costs.row_gram(shape) <= L1_SWEEPS * costs.row_product(shape)
+    is_cheap = time <= L1_SWEEPS * costs.row_product(shape)
     return objective.shards.X.whole is None or (is_narrow and is_cheap)
 
 

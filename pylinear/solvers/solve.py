@@ -8,12 +8,12 @@ import numpy as np
 from pylinear import memory, progress
 from pylinear.arrays import Array
 from pylinear.errors import PylinearError
-from pylinear.matrix import Matrix, Sparse
+from pylinear.matrix import Matrix
 from pylinear.objectives.losses import Losses, OneClassHinge, Separable
 from pylinear.objectives.objective import OVERFLOW, Objective
 from pylinear.objectives.penalties import Penalty
 from pylinear.objectives.shards import Examples, Shards
-from pylinear.places import Spread
+from pylinear.places import Local, Spread
 from pylinear.settings import Settings
 from pylinear.solvers import plan as planning
 from pylinear.solvers.dual import ascent
@@ -23,7 +23,7 @@ from pylinear.solvers.newton import lagrangian, starts
 from pylinear.solvers.newton.path import Path
 from pylinear.solvers.plan import Method, Plan, Probes, Stage
 from pylinear.solvers.stopping import Incumbent, Run, Solution
-lazy from pylinear.matrix.transpose import columns_of
+lazy from pylinear.matrix.transpose import WithColumns
 lazy from pylinear.solvers import interior_point, one_class
 lazy from pylinear.solvers.l1 import proximal_newton
 lazy from pylinear.solvers.l1.by_columns import ByColumns
@@ -171,7 +171,9 @@ class Solver:
             case Method.L1_BY_HESSIAN:
                 proximal_newton.minimize(objective, ByHessian(objective), run, start)
             case Method.L1_BY_COLUMNS:
-                proximal_newton.minimize(objective, ByColumns(*self._columns), run, start)
+                shards = objective.shards._replace(X=Local.of(self._columns))
+                objective = objective._replace(shards=shards)
+                proximal_newton.minimize(objective, ByColumns(self._columns), run, start)
             case Method.INTERIOR_POINT:
                 interior_point.minimize(objective, run)
         return None
@@ -206,9 +208,9 @@ class Solver:
         return max(self._mean_square - bias**2, 0), bias
 
     @cached_property
-    def _columns(self) -> tuple[Sparse, Array]:
+    def _columns(self) -> WithColumns:
         assert self.shards.X.whole is not None
-        return columns_of(self.shards.X.whole)
+        return WithColumns(self.shards.X.whole)
 
     @cached_property
     def _squares(self) -> Spread[Array]:

@@ -10,6 +10,7 @@ from scipy import sparse
 from scipy.special import expit
 
 import pylinear
+from pylinear.solvers.l1 import repair
 from pylinear.solvers.plan import Method
 
 
@@ -52,3 +53,38 @@ def test_large_values_that_nearly_cancel():
     assert pylinear.train(X, y, solver=6, C=10).info["objective"] < 4.33
     free = pylinear.train([[100001], [100001], [99999]], y, solver=5, bias=1, free_bias=True)
     assert free.info["objective"] < 0.908
+
+
+def one_hot_fields(seed):
+    """Every field sums to the same constant column, so the Hessian is singular."""
+    random, sizes = np.random.default_rng(seed), np.array([2, 3, 7, 40, 300, 2000] * 2)
+    picks = sizes.cumsum() - sizes + (sizes * random.random((3000, len(sizes))) ** 3).astype(int)
+    starts = np.arange(0, picks.size + 1, len(sizes))
+    X = sparse.csr_array((np.ones(picks.size), picks.ravel(), starts), (3000, sizes.sum()))
+    return X, 1 * (X @ random.normal(size=X.shape[1]) + 2 * random.normal(size=3000) > 2)
+
+
+@forced(Method.L1_BY_COLUMNS)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"solver": 5, "C": 0.1},
+        {"solver": 6},
+        {"solver": 6, "bias": 1, "free_bias": True},
+        {"solver": 0, "l1_ratio": 0.99999},
+        {"solver": 11, "l1_ratio": 0.99999},
+    ],
+    ids=str,
+)
+def test_repaired_duals_prove_the_gap_with_a_true_bound(options, monkeypatch):
+    X, y = one_hot_fields(0)
+    monkeypatch.setattr(repair, "repaired_bound", lambda *_: -np.inf)
+    optimum = pylinear.train(X, y, eps=1e-5, **options).info["objective"]
+    monkeypatch.undo()
+    bounds, original = [], repair.repaired_bound
+    monkeypatch.setattr(
+        repair, "repaired_bound", lambda *given: bounds.append(original(*given)) or bounds[-1]
+    )
+    info = pylinear.train(X, y, **options).info
+    assert info["converged"] and not info["gap_is_estimated"]
+    assert optimum * (1 - 1e-3) <= max(bounds) <= optimum

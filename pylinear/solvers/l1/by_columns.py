@@ -5,82 +5,64 @@ that couples classes gets a model for each class, which leaves out the coupling.
 """
 
 import math
-from functools import cached_property, partial
 
 import numpy as np
 
 from pylinear import costs, parallel
-from pylinear._loops import lasso
 from pylinear.arrays import Array
-from pylinear.matrix import Sparse
+from pylinear.matrix.transpose import WithColumns
 from pylinear.objectives.objective import Line, Point, stacked, unstacked
-from pylinear.objectives.penalties import Penalty
-from pylinear.places import Local
+from pylinear.solvers.l1 import repair
 from pylinear.solvers.l1.proximal_newton import working_set
+from pylinear.solvers.l1.quadratic import Quadratic
 from pylinear.solvers.stopping import Run
 
-REDUCTION = 0.1  # of the gain of a sweep, in one step
-MAX_SWEEPS = 200
-MOMENTUM = 0.9  # the most of a sweep's move that is repeated; it helps if columns are correlated
+# A step ends when a sweep gains this part of what its first did, or the smaller part while its
+# sweeps have taken less time than this part of a pass over all rows and weights.
+REDUCTION, CHEAP_REDUCTION, CHEAP_TIME = 0.1, 1e-3, 0.4
+# So many sweeps feel little of the mean. If they are not enough, the columns are correlated in
+# other ways too, and the rest extrapolate instead: the two together can diverge.
+CENTRED_SWEEPS, MAX_SWEEPS = 8, 1000
 # The most that one weight may move a score in a step. Where the loss is nearly flat, the model
 # would send a few weights so far that the line search had to hold back all the others.
-REACH = 5.0
+REACH = 20.0
 # The support may double in one step, or gain a weight for every ten rows.
 NEWCOMERS_PER_ROW, MIN_NEWCOMERS = 0.1, 10
+# Columns whose mean is this part of their square go first, to take up any shift of all scores.
+LEADING_SHARE = 0.1
 
 
 class ByColumns:
-    """Feature j is row j of `columns`, plus `offsets[j]`."""
-
-    proves_slowly = True
-
-    def __init__(self, columns: Sparse, offsets: Array) -> None:
-        self.columns, self.offsets = columns, offsets
-
-    @cached_property
-    def typical_entry(self) -> float:
-        values = self.columns.values
-        return math.sqrt(values @ values / max(len(values), 1))
+    def __init__(self, X: WithColumns) -> None:
+        self.X = X
+        self.typical_entry = math.sqrt(X.stored_squares.sum() / max(X.n_entries, 1))
+        self.pass_time = 15 * costs.CALL + costs.ENTRY * X.n_entries + costs.ROW * sum(X.shape)
 
     def __call__(self, point: Point, targets: Array, run: Run) -> Line:
         (_, losses, penalty), cache = point.objective, point.cache.whole
         assert cache is not None
         curvature = losses.own_curvature(cache.curvature)
-        W, G = (unstacked(array, losses.width) for array in (point.weights, point.gradient))
+        W, images = (unstacked(array, losses.width) for array in (point.weights, point.image))
         # Residuals of a regression are in the labels' units, and its loss is never nearly flat.
         reach, direction = np.inf if losses.regression else REACH, np.zeros(W.shape, order="F")
+        l1 = penalty.l1 * penalty.is_penalised[: len(W)]
 
         def solve(k: int) -> float:
-            return self._descend(W[:, k], G[:, k], curvature[:, k], penalty, reach, direction[:, k])
+            gradient = unstacked(point.gradient, losses.width)[:, k]
+            movers = _movers(W[:, k], gradient, l1, len(curvature))
+            w, ridge = W[movers, k], penalty.l2 * (l1[movers] > 0)
+            fields = {"gradient": -images[movers, k], "penalty": l1[movers], "ridge": ridge}
+            quadratic = Quadratic(self.X, movers, curvature[:, k], reach, weight=w, **fields)
+            minimiser = _descend(quadratic, len(curvature), CHEAP_TIME * self.pass_time)
+            direction[movers, k] = minimiser - w
+            return quadratic.sweeper.n_sweeps * quadratic.sweep_time
 
-        run.spend(15 * costs.CALL + sum(parallel.each(solve, range(losses.width))))
-        changes = self.columns.transposed_dot(direction) + self.offsets @ direction
-        return Line(point, stacked(direction, losses.width), Local.of(np.asfortranarray(changes)))
+        run.spend(self.pass_time + sum(parallel.each(solve, range(losses.width))))
+        return Line(point, stacked(direction, losses.width))
 
-    def _descend(
-        self,
-        w: Array,
-        gradient: Array,
-        curvature: Array,
-        penalty: Penalty,
-        reach: float,
-        out: Array,
-    ) -> float:
-        """Write the move to the model's minimiser into `out`, and return the time taken."""
-        l1 = penalty.l1 * penalty.is_penalised[: len(w)]
-        movers = _movers(w, gradient, l1, len(curvature))
-        table = np.zeros((len(movers), lasso.N_FEATURE_FIELDS))
-        table.T[:4] = [field[movers] for field in (w, gradient, l1, self.offsets)]
-        table[:, 4] = penalty.l2 * (l1[movers] > 0)
-        columns, chosen, is_curved = self.columns, movers, curvature != 0
-        if 2 * np.count_nonzero(is_curved) < len(is_curved):
-            columns, chosen = _within(columns, chosen, is_curved), np.arange(len(chosen))
-        minimiser, n_sweeps = _sweep(columns, chosen, table, curvature, reach)
-        out[movers] = minimiser - w[movers]
-        n_entries = (columns.starts[chosen + 1] - columns.starts[chosen]).sum()
-        return float(
-            n_sweeps * (costs.CALL / 5 + costs.ROW * len(chosen) + costs.ENTRY * n_entries)
-        )
+    def repaired_bound(self, point: Point, run: Run) -> float:
+        is_coupled = point.objective.losses.width > 1  # one class's duals cannot move alone
+        return -np.inf if is_coupled else repair.repaired_bound(self.X, point, run)
 
 
 def _movers(w: Array, gradient: Array, l1: Array, n_rows: int) -> Array:
@@ -94,36 +76,31 @@ def _movers(w: Array, gradient: Array, l1: Array, n_rows: int) -> Array:
     return np.sort(chosen[np.where(stays, -np.inf, -violations).argpartition(room)[:room]])
 
 
-def _sweep(
-    columns: Sparse, chosen: Array, table: Array, curvature: Array, reach: float
-) -> tuple[Array, int]:
-    """Sweeps with Nesterov's extrapolation between them. Returns the weights and the count."""
-    unit, samples = curvature.max() or 1, np.zeros((len(curvature), 2), np.float32)
-    samples[:, 0] = curvature / unit
-    total = unit * samples[:, 0].sum(dtype=np.float64)
-    model = lasso.Columns(columns.rows, chosen, table, samples, unit, total)
-    w, gradient, l1 = table.T[:3]
-    start, slopes = w.copy(), gradient.copy()
-    parallel.over_ranges(partial(model.measure, reach), len(chosen), 50 * len(chosen))
-    order = np.arange(len(chosen), dtype=np.int32)
-    first = model.sweep(order, 0)
-    safe, last_weighted, count = w.copy(), np.zeros(len(curvature), np.float32), 0
-    for sweep in range(1, MAX_SWEEPS + 1):
+def _descend(quadratic: Quadratic, n_rows: int, cheap_time: float) -> Array:
+    """The model's minimiser, roughly."""
+    sweeper, features = quadratic.sweeper, quadratic.features
+    w, start = features["weight"], features["weight"].copy()
+    order, leads = np.arange(len(w), dtype=np.int32), quadratic.mean_shares > LEADING_SHARE
+    first = sweeper.sweep(order[leads]) + sweeper.sweep(order[~leads])
+    safe, n_cheap = w.copy(), math.ceil(cheap_time / quadratic.sweep_time)
+
+    def enough() -> float:
+        return first * (CHEAP_REDUCTION if sweeper.n_sweeps < n_cheap else REDUCTION)
+
+    sweeper.anchor, sweeper.stiffness = sweeper.mean, quadratic.low_stiffness
+    for _ in range(CENTRED_SWEEPS):
         parallel.checkpoint()
-        if model.sweep(order, sweep) <= REDUCTION * first or sweep == MAX_SWEEPS:
+        energy = sweeper.sweep(order)
+        sweeper.anchor = quadratic.felt_mean  # the method of multipliers
+        if energy + quadratic.total_curvature * (sweeper.mean - sweeper.anchor) ** 2 <= enough():
             break
-        count = min(count, 1) if model.has_turned() else count
-        model.extrapolate(min(count / (count + 2), MOMENTUM), last_weighted)
-        count += 1
-    # Extrapolation need not descend, so the result must promise what the first sweep did.
-    promised = l1 @ (abs(start) - abs(w)) - slopes @ (w - start)
-    return np.asarray(w if promised >= first / 2 else safe), sweep + 1
-
-
-def _within(columns: Sparse, chosen: Array, is_kept: Array) -> Sparse:
-    """The `chosen` columns, with only their entries in kept rows."""
-    room = int((columns.starts[chosen + 1] - columns.starts[chosen]).sum()) + 1
-    values, indices = np.empty(room), np.empty(room, np.int32)
-    starts = np.zeros(len(chosen) + 1, np.int64)
-    lasso.keep_rows(columns.rows, chosen, is_kept, values, indices, starts)
-    return Sparse(values[: starts[-1]], indices[: starts[-1]], starts, columns.shape[1])
+    else:
+        sweeper.stiffness, previous = 1, np.zeros(n_rows, np.float32)
+        while sweeper.n_sweeps < MAX_SWEEPS:
+            parallel.checkpoint()
+            if sweeper.accelerate(order, min(n_cheap, MAX_SWEEPS), enough(), previous):
+                break
+    # Only the first sweep is sure to descend, so the result must promise what that one did.
+    slopes = features["gradient"] + features["ridge"] * start
+    promised = features["penalty"] @ (abs(start) - abs(w)) - slopes @ (w - start)
+    return np.asarray(w if promised >= first / 2 else safe)

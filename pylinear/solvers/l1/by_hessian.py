@@ -22,7 +22,7 @@ FLAT = 1e-12  # the least curvature that is assumed
 
 
 class ByHessian:
-    typical_entry, proves_slowly = 0.0, False
+    typical_entry = 0.0
 
     def __init__(self, objective: Objective) -> None:
         self.hessians = Hessians(objective)
@@ -51,6 +51,10 @@ class ByHessian:
         run.spend(sum(parallel.each(solve, range(len(targets)))))
         run.spend(15 * costs.CALL + point.sums.n_curved.sum() * hessians.row_time)
         return Line(point, proposal - point.weights)
+
+    def repaired_bound(self, point: Point, run: Run) -> float:
+        """There is no need: exact solves soon make the point's own duals nearly feasible."""
+        return -np.inf
 
 
 def _descend(hessian: Array, gradient: Array, penalties: Array, w: Array) -> tuple[Array, float]:

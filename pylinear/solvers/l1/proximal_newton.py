@@ -27,19 +27,21 @@ LINE_REDUCTION = 0.2  # of the slope; loose, because only a whole step gives exa
 EASY_GRADIENT = 0.3
 # The penalty falls by this ratio after so many steps, or one that gains this part of the objective.
 STAGE_RATIO, STAGE_STEPS, STAGE_GAIN = 4.0, 8, 0.03
-# Once a step promises under so many allowed gaps, each weight is taken to be within this fraction of
-# its own size, plus that of a typical weight, from the optimum.
-SMALL_STEP, NEARBY, LEAST_TYPICAL_WEIGHT = 10, 0.2, 0.1
+# Duals are worth repairing once the last step promised under so many allowed gaps, and again
+# each time that a step promises this many times less than at the last try.
+SMALL_STEP, RETRY_RATIO = 3, 3
 
 
 class Model(Protocol):
     """A way to minimise the quadratic model."""
 
     typical_entry: float  # of the rows; 0 if the penalty need not fall in stages
-    proves_slowly: bool  # feasible duals take several times the work of an optimal objective
 
     def __call__(self, point: Point, targets: Array, run: Run) -> Line:
         """The line to the minimisers, for a point whose columns are these targets of the batch."""
+
+    def repaired_bound(self, point: Point, run: Run) -> float:
+        """A lower bound from better duals than the point's own, or −∞."""
 
 
 def minimize(objective: Objective, model: Model, run: Run, start: Array | None) -> None:
@@ -48,10 +50,14 @@ def minimize(objective: Objective, model: Model, run: Run, start: Array | None) 
         with progress.part(0):
             point = _through_stages(point, model, run)
     targets, promised = np.arange(len(point.value)), np.full(len(point.value), np.inf)
+    last_try = np.inf
     while True:
-        if model.proves_slowly and run.time_left == np.inf:  # no other method follows
-            _estimate_optimum(point, promised, run)
-        going = run.review(point.weights, point.value, _gap(point), partial(lower_bound_at, point))
+        gap, allowed = _gap(point), run.allowed_gap(point.value)
+        is_near = promised.max() <= min(SMALL_STEP * allowed.min(), last_try / RETRY_RATIO)
+        if is_near and (gap > allowed).any():
+            bound, last_try = model.repaired_bound(point, run), promised.max()
+            run.best.bound[run.targets] = np.fmax(run.best.bound[run.targets], bound)
+        going = run.review(point.weights, point.value, gap, partial(lower_bound_at, point))
         if not len(going):
             return
         targets = targets[going]
@@ -91,21 +97,6 @@ def _gap(point: Point) -> Array:
     image[penalty.intercepts] = 0
     gap = penalty.value(point.weights) + penalty.conjugate(image)
     return np.asarray(gap - column_dots(image, point.weights))
-
-
-def _estimate_optimum(point: Point, promised: Array, run: Run) -> None:
-    """By convexity, moving each weight by up to rⱼ gains at most Σ rⱼ·|least subgradientⱼ|.
-
-    That bounds the optimum only if it is so near, which small steps suggest but do not prove.
-    """
-    penalty = point.objective.penalty
-    l1 = penalty.l1 * penalty.is_penalised
-    for column in np.flatnonzero(promised <= SMALL_STEP * run.allowed_gap(point.value)):
-        w = point.weights[:, column]
-        chosen, violations = working_set(w, point.gradient[:, column], l1)
-        typical = max(np.abs(w[chosen]).sum() / max(np.count_nonzero(w), 1), LEAST_TYPICAL_WEIGHT)
-        radii = NEARBY * (np.abs(w[chosen]) + typical)
-        run.best.estimate[run.targets[column]] = point.value[column] - radii @ violations
 
 
 def _step(line: Line) -> tuple[Point, Array]:

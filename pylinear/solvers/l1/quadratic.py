@@ -1,0 +1,66 @@
+"""The loss's quadratic model on some columns, set up for sweeps over them.
+
+Its Hessian XᵀDX is that of the centred columns plus ΣD·mean·meanᵀ. With counts, indicators or any
+other columns of one sign, the last term is one very stiff direction: every weight moves the mean
+score, so none can move far unless others move against it. A sweep therefore feels only a part of
+that term, its *stiffness*, and for the rest takes the mean score's change to be a fixed *anchor*.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from pylinear import costs
+from pylinear._loops import lasso
+from pylinear.arrays import Array
+from pylinear.matrix.transpose import WithColumns, over_columns, within
+
+FEATURE = np.dtype([(name, np.float64) for name in lasso.FEATURE_FIELDS])
+# The curvature that is left along the mean, as a multiple of the Hessian's diagonal. Any less, and
+# the anchor would be slow to settle.
+MEAN_CURVATURE = 3.0
+FLAT_FRACTION = 0.5  # of the rows; if more have no curvature, the columns are copied without them
+TINY = 1e-300
+
+
+class Quadratic:
+    def __init__(
+        self, X: WithColumns, chosen: Array, curvature: Array, reach: float, **fields: Array
+    ) -> None:
+        """`fields` are those of FEATURE, and no weight may move a score by more than `reach`."""
+        self.features = features = np.zeros(len(chosen), FEATURE)
+        for name, field in dict(fields, mean=X.offsets[chosen]).items():
+            features[name] = field
+        columns = X.columns
+        if np.count_nonzero(curvature) < (1 - FLAT_FRACTION) * len(curvature):
+            columns, chosen = within(columns, chosen, curvature != 0), np.arange(len(chosen))
+        starts = np.append(0, np.cumsum(columns.starts[chosen + 1] - columns.starts[chosen]))
+        self.sweep_time = costs.CALL / 5 + costs.ROW * len(chosen) + costs.ENTRY * int(starts[-1])
+
+        self._unit, self._samples = curvature.max() or 1, np.zeros((len(curvature), 2), np.float32)
+        self._curvature = np.divide(curvature, self._unit, out=self._samples[:, 0])
+        self.total_curvature = self._unit * self._curvature.sum(dtype=np.float64) + TINY
+        table = features.view(np.float64).reshape(len(chosen), len(FEATURE))
+        self.sweeper = lasso.Sweeper(
+            columns.rows, chosen, table, self._samples, self._unit, self.total_curvature
+        )
+        over_columns(partial(self.sweeper.measure, reach), starts)
+
+        of_mean = self.total_curvature * features["mean"] ** 2
+        self.mean_shares = of_mean / (of_mean + features["variance"] + TINY)  # of the diagonal
+        self.low_stiffness = MEAN_CURVATURE / max(self.mean_shares.sum(), MEAN_CURVATURE)
+
+    @property
+    def felt_mean(self) -> float:
+        """The mean score's change, as the sweeps see it."""
+        sweeper = self.sweeper
+        return sweeper.anchor + sweeper.stiffness * (sweeper.mean - sweeper.anchor)
+
+    def dual_changes(self) -> Array:
+        """The change in each row's dual that gives the gradients which the sweeps see."""
+        changes = np.multiply(
+            self._curvature, self.sweeper.stored_mean - self.felt_mean, dtype=float
+        )
+        changes -= self._samples[:, 1]
+        changes *= self._unit
+        return np.asarray(changes)
