@@ -50,6 +50,7 @@ def fit_exact(
             f"as landmarks, the rows need {memory.describe(needed / ROWS_SHARE)} of "
             f"memory, and {memory.describe(data.budget)} is free; use more --cells"
         )
+    memory.keep_freed_blocks()
     X, examples = rows_of(sample(data, data.n_rows, settings.seed))
     points, y, weights = Points.of(X, sigma), examples.y, examples.row_weights
     order = labels.argsort()

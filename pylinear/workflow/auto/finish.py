@@ -31,6 +31,7 @@ CELL_ROWS, TRIED_CELLS = 2500, 8
 # Each quadrupling of the rows is taken to gain this share of what the last one gained.
 LATER_GAIN = 0.7
 FIRST_WIDTH, MAX_WIDTH = 512, 4096
+FEATURE_COST = 4  # of a mapped feature in training, in support vectors
 
 
 def finish_kernel(
@@ -52,10 +53,15 @@ def finish_kernel(
             _in_cells(search, kernel, rivals, round(search.n_rows / _cell_rows(search)), judge)
         )
     expected = whole._replace(error=_expected_error(earlier, whole, judge.n_rows))
+    exact_width = growth * whole.width
+    is_affordable = is_exact and exact_width <= AFFORDABLE_WIDTH and _has_room(search, whole)
     if not is_exact or not options or not options[0][1].clearly_beats(expected):
-        options += _by_width(search, kernel, judge, expected if is_exact else None)
-    if is_exact and growth * whole.width <= AFFORDABLE_WIDTH and _has_room(search, whole):
-        options.append((final, expected._replace(width=growth * whole.width)))
+        # A row meets each feature in all of its pairs, and in many passes.
+        cost = FEATURE_COST * (search.n_classes - 1 if final.one_vs_one else 1)
+        most = exact_width / cost if is_affordable else MAX_WIDTH
+        options += _by_width(search, kernel, judge, expected if is_exact else None, most)
+    if is_affordable:
+        options.append((final, expected._replace(width=exact_width)))
     if is_exact and search.given.components:
         options = [option for option in options if option[0].components == ALL_ROWS]
     if not options:
@@ -130,7 +136,7 @@ def _near(search: Search, settings: Settings, start: Place, rivals: list[Climb])
 
 
 def _by_width(
-    search: Search, kernel: Climb, judge: Judge, exact: Trial | None
+    search: Search, kernel: Climb, judge: Judge, exact: Trial | None, most: float
 ) -> list[tuple[Settings, Trial]]:
     """Double the width for as long as that gains, and may yet reach the exact kernel."""
     settings = search.for_rows(kernel.best.settings, search.n_rows)
@@ -139,7 +145,7 @@ def _by_width(
         return [(trial.settings, trial) for trial in trials]
     count = FIRST_WIDTH if exact else settings.n_components(len(search.data.feature_ids))
     trials = []
-    while True:
+    while count <= most:
         climb = Climb(judge, _at_width(search, settings, count))
         trial = (climb.visit if trials else climb.sweep)(Place()).best
         settings = settings._replace(C=trial.settings.C)
