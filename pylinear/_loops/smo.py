@@ -3,7 +3,7 @@
 
 import cython
 from cython.cimports.libc.math import INFINITY, fabs
-from cython.cimports.libc.stdint import int32_t, int64_t
+from cython.cimports.libc.stdint import int32_t, int64_t, uint32_t
 from cython.cimports.libc.string import memcpy
 from cython.cimports.pylinear._loops.cpu import dispatched
 
@@ -78,26 +78,73 @@ class Smo:
     def survey(
         self, intercept: cython.double, rises: cython.double[::1], falls: cython.double[::1]
     ):
-        """Write the dual's slope as each variable rises or falls; return Σ loss and the gap."""
+        """Write the dual's slope as each variable rises or falls.
+
+        Returns the objective, the duality gap and the steepest slope. This and `select` are brief,
+        and keep the GIL: handing it over would take longer.
+        """
         i: Index
         total: cython.double = 0
         gap: cython.double = 0
-        with cython.nogil:
-            for i in range(self.aims.shape[0]):
-                box: Box = self.box(i)
-                dual: cython.double = self.duals[i]
-                residual: cython.double = self.aims[i] - self.scores[i] - intercept
-                error: cython.double = (
-                    fabs(residual) if self.regression else residual * self.aims[i]
+        steepest: cython.double = 0
+        for i in range(self.aims.shape[0]):
+            box: Box = self.box(i)
+            dual: cython.double = self.duals[i]
+            residual: cython.double = self.aims[i] - self.scores[i] - intercept
+            error: cython.double = fabs(residual) if self.regression else residual * self.aims[i]
+            excess: cython.double = max(error - self.band, 0.0)
+            loss: cython.double = self.costs[i] * excess * (excess if self.squared else 1.0)
+            total += loss + 0.5 * dual * self.scores[i]
+            gap += loss - dual * (residual - 0.5 * box.softness * dual) + self.band * fabs(dual)
+            slope: cython.double = residual - box.softness * dual
+            rises[i] = slope + _rise_offset(box, dual, self.band)
+            falls[i] = -slope - _fall_offset(box, dual, self.band)
+            steepest = max(steepest, rises[i], falls[i])
+        return total, gap, steepest
+
+    def select(
+        self,
+        slopes: cython.double[:, ::1],
+        slots: cython.const[int64_t][::1],
+        least_slope: cython.double,
+        least_quota: Index,
+        growth: cython.double,
+        chosen: int64_t[:, ::1],
+    ):
+        """Write the working set to `chosen[0]`, and those of it without a slot to `chosen[1]`.
+
+        It has the rows with a slot whose slope exceeds `least_slope`, and the others that rise or
+        fall most steeply. `slopes` are those of `survey`, and scratch. Returns both counts.
+        """
+        n: Index = self.aims.shape[0]
+        limits = cython.declare(cython.double[2])
+        i: Index
+        side: Index
+        count: Index = 0
+        for i in range(n):
+            count += self.duals[i] != 0
+        quota: Index = max(least_quota, cython.cast(Index, growth * count)) // 2
+        for side in range(2):  # a step needs a row of each
+            count = 0
+            for i in range(n):
+                slopes[2, count] = _jittered(slopes[side, i], i)
+                count += (slots[i] < 0) & (slopes[side, i] > 0)
+            limits[side] = (
+                _largest(cython.address(slopes[2, 0]), count, quota) if count > quota else 0
+            )
+        n_new: Index = 0
+        count = 0
+        for i in range(n):
+            is_chosen: cython.bint = max(slopes[0, i], slopes[1, i]) > least_slope
+            if slots[i] < 0:
+                is_chosen = (
+                    _jittered(slopes[0, i], i) > limits[0] or _jittered(slopes[1, i], i) > limits[1]
                 )
-                excess: cython.double = max(error - self.band, 0.0)
-                loss: cython.double = self.costs[i] * excess * (excess if self.squared else 1.0)
-                total += loss
-                gap += loss - dual * (residual - 0.5 * box.softness * dual) + self.band * fabs(dual)
-                slope: cython.double = residual - box.softness * dual
-                rises[i] = slope + _rise_offset(box, dual, self.band)
-                falls[i] = -slope - _fall_offset(box, dual, self.band)
-        return total, gap
+                chosen[1, n_new] = i
+                n_new += is_chosen
+            chosen[0, count] = i
+            count += is_chosen
+        return count, n_new
 
     def ascend(
         self,
@@ -222,6 +269,40 @@ class Smo:
         for column in range(count, gram.shape[1]):
             out[column] = 0
         return out
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _jittered(slope: cython.double, i: Index) -> cython.double:
+    """All rows of a class violate alike at first, and a file's order may be far from random."""
+    return slope * (1 + 1e-14 * cython.cast(uint32_t, i * cython.cast(int64_t, 2654435761)))
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _largest(values: cython.p_double, count: Index, rank: Index) -> cython.double:
+    """The value that `rank` others exceed, by Hoare's selection, which reorders them."""
+    low: Index = 0
+    high: Index = count - 1
+    while low < high:
+        pivot: cython.double = values[(low + high) // 2]
+        i: Index = low
+        j: Index = high
+        while i <= j:
+            while values[i] > pivot:
+                i += 1
+            while values[j] < pivot:
+                j -= 1
+            if i <= j:
+                values[i], values[j] = values[j], values[i]
+                i, j = i + 1, j - 1
+        if j < rank < i:
+            break
+        low, high = (i, high) if rank >= i else (low, j)
+    return values[rank]
 
 
 @cython.cfunc

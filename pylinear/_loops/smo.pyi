@@ -12,7 +12,18 @@ class Smo:
         regression: bool,
         squared: bool,
     ) -> None: ...
-    def survey(self, intercept: float, rises: Array, falls: Array) -> tuple[float, float]: ...
+    def survey(
+        self, intercept: float, rises: Array, falls: Array
+    ) -> tuple[float, float, float]: ...
+    def select(
+        self,
+        slopes: Array,
+        slots: Array,
+        least_slope: float,
+        least_quota: int,
+        growth: float,
+        chosen: Array,
+    ) -> tuple[int, int]: ...
     def ascend(
         self,
         cache: Array,

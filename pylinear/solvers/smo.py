@@ -35,7 +35,6 @@ REDUCTION = 0.1  # of the steepest slope, that a round aims at
 NEAR = 0.1  # a row at a bound joins the working set if held there by less than this share of it
 STEPS_PER_MEMBER = 20  # in a round; after that, a smaller working set is likely to do
 MAX_ROUNDS, PATIENCE = 10_000, 25  # rounds in all, and rounds in which the dual does not rise
-GOLDEN = (5**0.5 - 1) / 2  # whose multiples fall evenly between 0 and 1
 ROUNDING = 1e-13  # of the objective's sums
 
 
@@ -61,15 +60,15 @@ class KernelCache:
         self.slots = np.full(n_rows, -1)
         self._n_used = 0
 
-    def hold(self, rows: Array) -> None:
-        new = rows[self.slots[rows] < 0]
+    def hold(self, rows: Array, new: Array) -> None:
+        """`new` are those of `rows` that have no slot yet."""
         if self._n_used + len(new) > self.capacity:
             self._keep_only(rows[self.slots[rows] >= 0])
         if len(new):
-            slots = np.arange(self._n_used, self._n_used + len(new))
-            self.fill(new, self.values[slots[0] : slots[-1] + 1])
+            first, self._n_used = self._n_used, self._n_used + len(new)
+            self.fill(new, self.values[first : self._n_used])
+            self.slots[new] = slots = np.arange(first, self._n_used)
             self.values[slots, new] = 1
-            self.slots[new], self._n_used = slots, self._n_used + len(new)
 
     def _keep_only(self, rows: Array) -> None:
         rows = rows[self.slots[rows].argsort()]
@@ -82,13 +81,15 @@ class KernelCache:
 class KernelSolver:
     """One target. Each solve starts where the last one ended."""
 
-    def __init__(self, cache: KernelCache, aims: Array, weights: Array, seed: int) -> None:
+    def __init__(self, cache: KernelCache, aims: Array, weights: Array) -> None:
         """`weights` multiply C."""
         self.cache, self.aims, self.weights = cache, aims, weights
         self.duals, self.scores = np.zeros(len(aims) + 1), np.zeros(len(aims))
         self.intercept: float | None = None
-        # All rows of a class violate alike at first, and a file's order may be far from random.
-        self._jitter = 1 + 1e-6 * (np.arange(seed % 1000, seed % 1000 + len(aims)) * GOLDEN % 1)
+        self._slopes, self._chosen = (
+            np.empty((3, len(aims))),
+            np.empty((2, len(aims) + 1), np.int64),
+        )
         self._gram, self._last_C = np.empty(0, np.float32), 0.0
 
     def solve(self, settings: Settings) -> Expansion:
@@ -100,32 +101,31 @@ class KernelSolver:
             self.duals *= settings.C / self._last_C
             self.scores *= settings.C / self._last_C
         self._last_C = settings.C
-        rises, falls, zeros = np.zeros((3, n_rows))
+        (rises, falls, _), zeros = self._slopes, np.zeros(n_rows)
         smo = Smo(self.aims, costs, self.duals, self.scores, *terms)
         at_zero = Smo(self.aims, costs, zeros, zeros, *terms).survey(0, rises, falls)[0]
         if self.intercept is None:
             self.intercept = float(np.median(self.aims)) if regression else 0.0
         n_rounds, n_steps, bound, last_rise = 0, 1, -math.inf, 0
         while True:
-            intercept = self.intercept if settings.free_bias else -bias_square * self.duals[-1]
-            loss, gap = smo.survey(intercept, rises, falls)
-            value = loss + 0.5 * float(duals @ self.scores - intercept * self.duals[-1])
+            intercept = (
+                self.intercept if settings.free_bias else -bias_square * float(self.duals[-1])
+            )
+            value, gap, steepest = smo.survey(intercept, rises, falls)
+            value -= 0.5 * intercept * float(self.duals[-1])
             allowed = max(settings.tolerance * min(value, at_zero - value), ROUNDING * value)
             if value - gap > bound + ROUNDING * value:
                 bound, last_rise = value - gap, n_rounds
-            has_stalled = not n_steps or n_rounds == min(last_rise + PATIENCE, MAX_ROUNDS)
+            has_stalled = (
+                not n_steps or not steepest or n_rounds == min(last_rise + PATIENCE, MAX_ROUNDS)
+            )
             if not gap > allowed or has_stalled:
                 return Expansion(duals.copy(), intercept, value, gap, n_rounds, gap <= allowed)
             parallel.checkpoint()
             progress.reach(1 / (1 + math.log(gap / allowed) / 4) if allowed else 0)
-            steepest = float(max(rises.max(), falls.max()))
-            if not steepest > 0:
-                n_steps = 0
-                continue
-            members = self._working_set(rises, falls, steepest)
-            self.cache.hold(members)
-            if not settings.free_bias:
-                members = np.append(members, n_rows)
+            count = self._choose_working_set(smo, steepest)
+            self._chosen[0, count] = n_rows  # which stands for a bias that is not free
+            members = self._chosen[0, : count + (not settings.free_bias)]
             n_steps, self.intercept = smo.ascend(
                 self.cache.values, self.cache.slots, members, *self._scratch(len(members)),
                 intercept, steepest, REDUCTION, STEPS_PER_MEMBER * len(members),
@@ -133,24 +133,19 @@ class KernelSolver:
             n_steps += settings.free_bias and abs(self.intercept - intercept) > REDUCTION * steepest
             n_rounds += 1
 
-    def _working_set(self, rises: Array, falls: Array, steepest: float) -> Array:
-        is_known, capacity = self.cache.slots >= 0, self.cache.capacity
-        slopes = np.maximum(rises, falls)
-        is_near = slopes > -NEAR * steepest
-        chosen = is_near & is_known
-        quota = max(FIRST_ROWS, int(GROWTH * np.count_nonzero(self.duals))) // 2
-        for side in (rises, falls):  # a step needs a row of each
-            rows = np.flatnonzero((side > 0) & ~is_known)
-            chosen[self._steepest(rows, side, quota)] = True
-        members = np.flatnonzero(chosen)
-        if len(members) <= capacity:
-            return members
-        return np.union1d(*(self._steepest(members, s, capacity // 2) for s in (rises, falls)))
-
-    def _steepest(self, rows: Array, slopes: Array, count: int) -> Array:
-        if len(rows) <= count:
-            return rows
-        return rows[(slopes[rows] * self._jitter[rows]).argpartition(-count)[-count:]]
+    def _choose_working_set(self, smo: Smo, steepest: float) -> int:
+        """Returns its size. Its rows are then in the cache, and first in `_chosen[0]`."""
+        cache, chosen = self.cache, self._chosen
+        limits = -NEAR * steepest, FIRST_ROWS, GROWTH
+        count, n_new = smo.select(self._slopes, cache.slots, *limits, chosen)
+        members, new = chosen[0, :count], chosen[1, :n_new]
+        if count > cache.capacity:
+            half = cache.capacity // 2
+            sides = (members[s[members].argpartition(-half)[-half:]] for s in self._slopes[:2])
+            members = np.union1d(*sides)
+            chosen[0, : len(members)], new = members, members[cache.slots[members] < 0]
+        cache.hold(members, new)
+        return len(members)
 
     def _scratch(self, count: int) -> tuple[Array, Array, Array, Array]:
         size = -(-count // STRIP) * STRIP

@@ -61,7 +61,7 @@ def fit_exact(
     room = min(CACHE_SHARE * data.budget, MAX_CACHE_BYTES)
 
     def solve(cache: KernelCache, rows: Array, aims: Array, weights: Array) -> _Solved:
-        solver = KernelSolver(cache, aims, weights, settings.seed)
+        solver = KernelSolver(cache, aims, weights)
         with np.errstate(all="ignore"):
             expansions = progress.in_turn(solver.solve, variants)
         duals = np.column_stack([expansion.duals for expansion in expansions])

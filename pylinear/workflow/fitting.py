@@ -30,10 +30,13 @@ TARGET_BYTES = 2000  # what a solved pair or cell takes besides its weights, unt
 
 def fit(data: Dataset, variants: Sequence[Settings], classes: Classes | None = None) -> list[Model]:
     """`classes` fixes the models' labels, even if the rows lack some."""
+    classes = classes or find_classes(data, variants[0])
+    return fit_with(data, variants, Shared(classes, fit_scaling(data, variants[0])))
+
+
+def fit_with(data: Dataset, variants: Sequence[Settings], shared: Shared) -> list[Model]:
     settings = variants[0]
-    classes = classes or find_classes(data, settings)
-    require_room_for_parts(data, settings, len(classes.labels))
-    shared = Shared(classes, fit_scaling(data, settings))
+    require_room_for_parts(data, settings, len(shared.classes.labels))
     return (fit_cells if settings.cells else fit_undivided)(data, variants, shared)
 
 

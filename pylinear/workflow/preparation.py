@@ -24,6 +24,10 @@ if TYPE_CHECKING:  # a NamedTuple's annotations would set off a lazy import
     from pylinear.features.mapping import Mapping
     from pylinear.features.scaling import Scaling, Summary
 
+# A row in a thin tail costs a class nothing if its sign is right, but costs a regression its whole
+# error. So the automatic kernel of a regression reaches this many times as far.
+REGRESSION_SIGMA = 1.25
+
 
 class Features(NamedTuple):
     """The rows as the solver sees them, but for the bias, and how they were made."""
@@ -69,7 +73,8 @@ def suggested_sigma(data: Dataset, settings: Settings) -> float:
 
 def sigma_of_rows(data: Dataset, settings: Settings) -> float:
     """As given, or the automatic σ of rows that are scaled already."""
-    return settings.sigma or automatic_sigma(sample_rows(data, SAMPLE_SIZE, settings.seed))
+    factor = REGRESSION_SIGMA if settings.problem.task is Task.REGRESSION else 1
+    return settings.sigma or factor * automatic_sigma(sample_rows(data, SAMPLE_SIZE, settings.seed))
 
 
 def fit_mapping(data: Dataset, settings: Settings) -> Mapping:

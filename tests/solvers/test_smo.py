@@ -72,7 +72,7 @@ def test_a_cache_of_a_few_rows_reaches_the_same_optimum(solver):
 
     def solve(room):
         cache = KernelCache(lambda rows, out: np.copyto(out, K[rows], "same_kind"), 300, room)
-        return KernelSolver(cache, aims, np.ones(300), 0).solve(Settings(solver, bias=1.0))
+        return KernelSolver(cache, aims, np.ones(300)).solve(Settings(solver, bias=1.0))
 
     roomy, tight = solve(1e9), solve(8 * 300 * 20)
     assert tight.converged

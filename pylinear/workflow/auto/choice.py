@@ -184,7 +184,7 @@ def _with_band(search: Search, climb: Climb) -> Climb:
         return climb
     bands = [leader.settings._replace(p=rounded(share * typical)) for share in BANDS[::-1]]
     chosen = cheapest_of_the_best([leader, *climb.judge.trials(bands)])
-    banded = Climb(climb.judge, climb.settings._replace(p=chosen.settings.p))
+    banded = Climb(climb.judge, climb.settings._replace(p=chosen.settings.p), climb)
     banded.tried[climb.place] = chosen
     return banded
 

@@ -1,10 +1,11 @@
 """Hill climbing over σ and C, for one kind of model on one set of rows."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from pylinear.settings import Settings
-from pylinear.workflow.auto.trials import Judge, Trial, best_of
+from pylinear.workflow.auto.trials import Judge, Trial
 from pylinear.workflow.cellwise import divide
 from pylinear.workflow.dataset import Dataset
 from pylinear.workflow.defaults import rounded
@@ -14,6 +15,7 @@ C_RATIO = 4.0
 # How far a climb may go: in steps of C, and in steps of √2 from the automatic σ.
 C_STEPS, SIGMA_STEPS = range(-5, 5), range(-8, 9)
 LINEAR_C_STEPS = range(-6, 8)
+NEIGHBOUR_SHARE = 0.125
 
 
 class Place(NamedTuple):
@@ -24,21 +26,33 @@ class Place(NamedTuple):
 class Climb:
     """Places count from the automatic σ and from `settings.C`. One that is given does not move."""
 
-    def __init__(self, judge: Judge, settings: Settings) -> None:
+    def __init__(self, judge: Judge, settings: Settings, like: Climb | None = None) -> None:
+        """`like` has the same scaling, and lends its automatic σ, which rows do not change."""
         self.judge, self.settings = judge, settings
         self.moves_sigma = bool(settings.mapping) and settings.sigma is None
-        self._sigma = automatic_sigma(judge.rows, settings) if self.moves_sigma else None
+        self._sigma: float | None = like._sigma if like and not settings.cells else None
+        if self.moves_sigma and self._sigma is None:
+            self._sigma = automatic_sigma(judge.rows, settings)
         self._C_steps = C_STEPS if settings.mapping else LINEAR_C_STEPS
         self.tried: dict[Place, Trial] = {}
 
     @property
     def place(self) -> Place:
-        """The best so far."""
-        return min(self.tried, key=lambda place: self.tried[place].error)
+        """The best so far. Errors are noisy, so each σ borrows a little from those next to it."""
+        least: dict[int, float] = {}
+        for place, trial in self.tried.items():
+            least[place.sigma] = min(trial.error, least.get(place.sigma, math.inf))
+
+        def smoothed(place: Place) -> float:
+            error, own = self.tried[place].error, least[place.sigma]
+            beside = sum(least.get(place.sigma + side, own) - own for side in (-1, 1))
+            return error + NEIGHBOUR_SHARE * beside if math.isfinite(beside) else error
+
+        return min(self.tried, key=smoothed)
 
     @property
     def best(self) -> Trial:
-        return best_of(list(self.tried.values()))
+        return self.tried[self.place]
 
     def at(self, place: Place) -> Settings:
         settings = self.settings

@@ -92,7 +92,7 @@ def _with_hinge(search: Search, kernel: Climb) -> Climb:
     if not settings.has_exact_kernel or width < HINGE_WIDTH:
         return kernel
     C = 2 * settings.C if "C" in settings.unset else settings.C
-    hinge = Climb(kernel.judge, settings._replace(solver=3, C=C)).visit(kernel.place)
+    hinge = Climb(kernel.judge, settings._replace(solver=3, C=C), kernel).visit(kernel.place)
     return kernel if kernel.best.clearly_beats(hinge.best, 0.5) else hinge
 
 

@@ -69,4 +69,4 @@ class Search:
         return bytes_for_parts(self.data, paired, self.n_classes) < POOL_SHARE * self.data.budget
 
     def again(self, climb: Climb, judge: Judge) -> Climb:
-        return Climb(judge, self.for_rows(climb.settings, judge.n_rows)).sweep(climb.place)
+        return Climb(judge, self.for_rows(climb.settings, judge.n_rows), climb).sweep(climb.place)

@@ -15,10 +15,12 @@ from pylinear.settings import DEFAULT_TOLERANCE, Settings
 from pylinear.workflow.calibration import calibrate
 from pylinear.workflow.classes import Classes
 from pylinear.workflow.dataset import Dataset
-from pylinear.workflow.fitting import fit, scores_in_blocks
+from pylinear.workflow.fitting import fit_with, scores_in_blocks
 from pylinear.workflow.gaps import refilled
 from pylinear.workflow.metrics import Detail, Metric, Tally, tally
+from pylinear.workflow.preparation import fit_scaling
 from pylinear.workflow.sampling import holding, rows_of, taken
+from pylinear.workflow.undivided import Shared
 
 N_FOLDS = 4
 MAX_HELD_OUT = 10_000  # rows of one fold
@@ -94,6 +96,7 @@ class Judge:
         self.classes, self.metric, self.log = classes, metric, log
         self.n_rows = min(n_rows, *(len(split.training) for split in splits))
         self.folds = [_fold(pool, split, n_rows, len(splits)) for split in splits]
+        self._shared: dict[tuple[int, str | None, bool], Shared] = {}
 
     @property
     def rows(self) -> Dataset:
@@ -103,7 +106,7 @@ class Judge:
     def trials(self, variants: Sequence[Settings]) -> list[Trial]:
         """`variants` differ only in C and p."""
         with progress.part(TRIAL_SHARE):
-            by_fold = progress.each(lambda fold: self._assess(*fold, variants), self.folds)
+            by_fold = progress.each(lambda n: self._assess(n, variants), range(len(self.folds)))
         trials = []
         for variant, *parts in zip(variants, *by_fold, strict=True):
             tallies, losses, widths = zip(*parts, strict=True)
@@ -115,11 +118,12 @@ class Judge:
         self.log += trials
         return trials
 
-    def _assess(
-        self, training: Dataset, held_out: Dataset, variants: Sequence[Settings]
-    ) -> list[tuple[Tally, Array, float]]:
+    def _assess(self, fold: int, variants: Sequence[Settings]) -> list[tuple[Tally, Array, float]]:
         rough = [_loosened(variant) for variant in variants]
-        models = fit(training, rough, self.classes)
+        (training, held_out), key = self.folds[fold], (fold, rough[0].scale, not rough[0].mapping)
+        if key not in self._shared:
+            self._shared[key] = Shared(self.classes, fit_scaling(training, rough[0]))
+        models = fit_with(training, rough, self._shared[key])
         if rough[0].calibrate and Detail.LOG_LOSS in self.metric.details:
             sigmoids = [calibrate(training, variant, self.classes) for variant in rough]
             models = [m._replace(calibration=c) for m, c in zip(models, sigmoids, strict=True)]
