@@ -94,7 +94,8 @@ def _convergence(record: dict[str, Any]) -> str:
     verdict = "yes" if record["converged"] else "NO"
     steps, gap = record.get("iterations"), record.get("duality_gap")
     kind = "an estimated" if record.get("gap_is_estimated") else "a"
-    return f"{verdict}, after {steps} iterations, with {kind} gap of {gap}"
+    shown = f"{gap:.3g}" if isinstance(gap, float) else gap
+    return f"{verdict}, after {steps} iterations, with {kind} duality gap of {shown}"
 
 
 def _plan(plan: dict[str, Any]) -> str:

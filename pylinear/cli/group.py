@@ -36,7 +36,7 @@ command.add_command(train_command.command)
 command.add_command(predict_command.command)
 
 
-@command.command(cls=Command)
+@command.command(cls=Command, short_help="Describe a model.")
 @json_option
 @click.argument("model_file", type=File)
 def show(model_file: str, as_json: bool) -> None:
@@ -60,15 +60,15 @@ def show(model_file: str, as_json: bool) -> None:
 @click.argument("source", type=File)
 @click.argument("target", type=File)
 def convert(source: str, target: str, format: str) -> None:
-    """Write a model again, as an npz archive or as LIBLINEAR's text."""
+    """Write a model again, as npz or as LIBLINEAR's text."""
     with parallel.threads():
         model = load_model(source)
         with open_output(target, inputs=[source], failure=CANNOT_SAVE) as output:
             write_model(model, output, format)
 
 
-@command.command(cls=Command)
-@click.option("--zero-based", is_flag=True, help="Both files count indices from 0.")
+@command.command(cls=Command, short_help="Draw a model's boundary over some rows.")
+@click.option("--zero-based", is_flag=True, help="The training and data files count from index 0.")
 @decimal_option
 @encoding_option
 @click.argument("data_file", type=File)

@@ -78,7 +78,12 @@ OPTIONS: Groups = {
 
 
 @click.command(
-    "predict", GroupedCommand, context_settings=CONTEXT, examples=EXAMPLES, groups=OPTIONS
+    "predict",
+    GroupedCommand,
+    short_help="Apply a model to each row of a file.",
+    context_settings=CONTEXT,
+    examples=EXAMPLES,
+    groups=OPTIONS,
 )
 @click.argument("test_file", type=File, metavar="test_file")
 @click.argument("model_file", type=File, metavar="model_file")

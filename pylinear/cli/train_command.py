@@ -38,7 +38,14 @@ EXAMPLES = {
 }
 
 
-@click.command("train", TrainCommand, context_settings=CONTEXT, examples=EXAMPLES, groups=OPTIONS)
+@click.command(
+    "train",
+    TrainCommand,
+    short_help="Train, validate or tune a model.",
+    context_settings=CONTEXT,
+    examples=EXAMPLES,
+    groups=OPTIONS,
+)
 @click.argument("training_set_file", type=File, metavar="training_set_file")
 @click.argument("model_file", type=File, required=False, metavar="[model_file]")
 def command(**options: Any) -> None:

@@ -28,3 +28,9 @@ def test_the_examples_run(shell):
     output = shell("\n".join([*examples, "head -1 answers.csv"])).stdout
     assert "Cross Validation Mean squared error" in output
     assert output.endswith("Status,repaid,defaulted\n")
+
+
+def test_the_list_of_commands_cuts_no_description_short(shell):
+    commands = shell("pylinear --help").stdout.partition("Commands:")[2]
+    assert "convert" in commands
+    assert "..." not in commands
