@@ -5,12 +5,13 @@ Validation, allocation, convergence and threads are its caller's job.
 """
 
 import os
+from typing import Any
 
 
 def _has_avx2() -> bool:
     import numpy as np  # only here, since the build imports this package without NumPy
 
-    vectors = np.show_config(mode="dicts")["SIMD Extensions"]
+    vectors: Any = np.show_config(mode="dicts")["SIMD Extensions"]  # empty lists are left out
     return "X86_V3" in vectors.get("baseline", []) + vectors.get("found", [])
 
 

@@ -216,12 +216,14 @@ class Softmax(Coupled):
 def _odds(scores: Array) -> tuple[Array, Array]:
     """Each row's greatest score, and exp(scores − greatest)."""
     greatest = scores.max(axis=1)
-    logits = np.maximum(scores - greatest[:, None], LEAST_LOGIT)
+    logits: Array = scores - greatest[:, None]
+    logits.clip(min=LEAST_LOGIT, out=logits)
     return greatest, np.exp(logits, out=logits)
 
 
 def _normalised(curvature: Array) -> Array:
-    return np.asarray(curvature / np.maximum(curvature.sum(axis=1, keepdims=True), TINY))
+    totals = curvature.sum(axis=1, keepdims=True).clip(min=TINY)
+    return np.asarray(curvature / totals)
 
 
 def _sums_by_class(duals: Array, examples: Examples, losses: Coupled) -> Array:

@@ -84,7 +84,8 @@ class Point(NamedTuple):
     def slack(self) -> Array:
         """The part of the duality gap that is due to the augmented Lagrangian's smoothing."""
         sums = self.sums
-        return np.asarray(np.maximum(sums.hinge_loss - sums.smooth_loss - sums.proximal, 0))
+        gap: Array = sums.hinge_loss - sums.smooth_loss - sums.proximal
+        return gap.clip(min=0)
 
     def take(self, targets: Array) -> Point:
         if len(targets) == len(self.value):
