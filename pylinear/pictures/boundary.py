@@ -17,7 +17,7 @@ from pylinear.workflow.prediction import finite_scores
 
 MAX_POINTS = 3000
 MAX_LEGEND_CLASSES = 12
-GRID_CELLS = 2e8  # grid points times features
+GRID_CELLS = 200_000_000  # grid points times features
 ON_THE_MARGIN = 0.01  # a solver leaves a support vector's margin about this near to 1
 
 
