@@ -44,8 +44,8 @@ def automatic(sample: Sparse, summary: Summary) -> Scaling | None:
     scale = np.ones(n_columns)
     if has_words:
         is_counted = is_rare[sample.indices] & is_entry
-        sizes = np.abs(sample.values[is_counted])
-        unit = float(np.median(sizes))
+        entries = np.abs(sample.values[is_counted])
+        unit = float(np.median(entries))
         has_outgrown = sizes > SAME_UNIT_AS_WORDS * summary.magnitude[is_rare].mean()
         changed, factors = columns[has_outgrown], unit * reciprocal(spreads[has_outgrown])
     else:
