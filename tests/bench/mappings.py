@@ -114,7 +114,7 @@ def intel_python():
 def kernel():
     """Intel's SVM is handed the C and gamma that LIBSVM's grid found."""
     header(*TITLES)
-    for name in ("pendigits", "letter"):
+    for name in ("pendigits", "satimage"):
         our_rows(name)
         best = peer(name, "LIBSVM, grid search", sys.executable)
         peer(name, "Intel's SVM, one fit", intel_python(), *best)
