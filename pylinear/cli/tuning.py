@@ -10,7 +10,7 @@ from pylinear import extras, parallel
 from pylinear.cli import search_lines
 from pylinear.cli.common import stage
 from pylinear.cli.train_options import Job
-from pylinear.errors import PylinearError
+from pylinear.errors import PylinearError, warn
 from pylinear.formats.output import CANNOT_WRITE, open_output
 from pylinear.settings import DEFAULT_FOLDS, Settings
 from pylinear.workflow.dataset import Dataset
@@ -53,6 +53,8 @@ class Tuning:
                 raise PylinearError("--plot and the model file have the same name")
             opened = open_output(job.plot, inputs=taken, failure=CANNOT_WRITE)
             self.plot = stack.enter_context(opened)
+        if job.auto and job.model_file is not None and job.model_path is None:
+            warn(f"-v only validates, so {job.model_file} is not written; leave out -v to save it")
         if job.automatic and "solver" not in job.given:
             click.echo("Solver not specified. Using -s 2", err=True)
 

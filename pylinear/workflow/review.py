@@ -17,6 +17,8 @@ from pylinear.workflow.classes import find_classes
 from pylinear.workflow.dataset import Dataset
 from pylinear.workflow.preparation import suggested_sigma
 from pylinear.workflow.sampling import sample_rows
+lazy from pylinear.features.encoding import Encoding
+lazy from pylinear.tables.census import ID_SHARE
 
 GLANCE_ROWS = 128
 FULL_LOOK_ROWS = 1 << 18
@@ -33,8 +35,9 @@ LEAST_GAIN = 1e-3  # of a constant's error; less is what a solver's tolerance le
 def review_inputs(data: Dataset, settings: Settings) -> None:
     if settings.sigma is not None and not settings.cells:  # whose rows are far nearer
         _review_sigma(data, settings, settings.sigma)
-    has_text_labels = data.encoding and data.encoding.classes
-    if settings.problem.task is Task.CLASSIFICATION and not has_text_labels:
+    if data.encoding and data.encoding.classes:
+        _review_text_labels(data.encoding, data.n_rows)
+    elif settings.problem.task is Task.CLASSIFICATION:
         _review_labels(data)
 
 
@@ -69,6 +72,15 @@ def _review_sigma(data: Dataset, settings: Settings, sigma: float) -> None:
         warn(
             f"sigma = {sigma:.3g} is far {'below' if sigma < usual else 'above'} the distance "
             f"between near rows, {usual:.3g}; leave out --sigma and -g, or check --scale"
+        )
+
+
+def _review_text_labels(encoding: Encoding, n_rows: int) -> None:
+    n_classes = len(encoding.classes)
+    if n_classes >= MANY_LABELS and n_classes > ID_SHARE * n_rows:
+        warn(
+            f"column {encoding.label!r} has {n_classes} classes in {n_rows} rows, as an id would; "
+            "check that --label names the column to predict"
         )
 
 
