@@ -191,7 +191,7 @@ class Separable(Losses):
         duals, curvature = np.empty(scores.shape, order="F"), np.empty(scores.shape, order="F")
 
         def loop(sums: Array, start: int, stop: int) -> None:
-            terms = self._terms(examples, multipliers)
+            terms = self.terms(examples, multipliers, self.table())
             terms.evaluate(scores.T, duals.T, curvature.T, sums, start, stop)
 
         return Evaluation(duals, curvature, self.sum_over_rows(loop, scores, len(Sums._fields)))
@@ -205,7 +205,9 @@ class Separable(Losses):
         steps: Array,
     ) -> Array:
         def loop(sums: Array, start: int, stop: int) -> None:
-            self._terms(examples, multipliers).along(scores.T, changes.T, steps, sums, start, stop)
+            self.terms(examples, multipliers, self.table()).along(
+                scores.T, changes.T, steps, sums, start, stop
+            )
 
         return self.sum_over_rows(loop, scores, 2)
 
@@ -234,11 +236,15 @@ class Separable(Losses):
         offsets = signs * self.margin * aims[:, None] - self.bands[0]
         return costs[:, None], offsets, signs[:, :, None]
 
-    def _terms(self, examples: Examples, multipliers: Array | None) -> Terms:
+    def table(self) -> Array:
+        """For `terms`: each row of `targets`, and then its `al_penalty`."""
+        return np.concatenate([self.targets, self.al_penalty[:, None]], axis=1)
+
+    def terms(self, examples: Examples, multipliers: Array | None, table: Array) -> Terms:
         return Terms(
             examples.y,
             examples.weights,
-            np.column_stack([self.targets, self.al_penalty]),
+            table,
             None if multipliers is None else multipliers.T,
             logistic=not self.is_piecewise,
             regression=self.regression,
@@ -300,9 +306,9 @@ class OneClassHinge(Hinge):
             return duals.derive(np.multiply, total / held)
         return duals.derive(_raised, examples, (total - held) / (most - held))
 
-    def _terms(self, examples: Examples, multipliers: Array | None) -> Terms:
+    def terms(self, examples: Examples, multipliers: Array | None, table: Array) -> Terms:
         members = np.full(len(examples.y), self.targets[0, 0])
-        return super()._terms(examples._replace(y=members), multipliers)
+        return super().terms(examples._replace(y=members), multipliers, table)
 
 
 def separable(problem: Problem, targets: Array) -> Separable:

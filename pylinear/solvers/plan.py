@@ -10,11 +10,11 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from pylinear import costs
-from pylinear.objectives.losses import OneClassHinge, SquaredHinge
+from pylinear.objectives.losses import OneClassHinge, Separable, SquaredHinge
 from pylinear.objectives.multiclass import Softmax
 from pylinear.objectives.objective import Objective
 from pylinear.solvers.newton.hessians import affordable_fraction
-from pylinear.solvers.newton.preconditioner import Preconditioning
+from pylinear.solvers.newton.preconditioner import STEP_CALLS, Preconditioning
 
 # Forecasts of iterations, from runs on images, text, tables and mapped features. Newton's method
 # also takes STEPS_PER_DOUBLING for each doubling of the condition number.
@@ -44,6 +44,7 @@ MAX_STREAMED_BATCHES = 8  # each makes passes of its own, but factors save most 
 
 class Method(StrEnum):
     NEWTON = "newton"
+    SMALL_NEWTON = "small newton"
     ACTIVE_SET = "active set"
     DUAL_ASCENT = "dual coordinate ascent"
     FRANK_WOLFE = "frank-wolfe"
@@ -94,6 +95,8 @@ def choose(objective: Objective, probes: Probes, is_on_path: bool) -> Plan:
             stages.append(Stage(Method.FRANK_WOLFE))
         elif is_on_path and Method.ACTIVE_SET in covers and _active_set_pays(objective):
             stages.append(Stage(Method.ACTIVE_SET))
+        elif Method.SMALL_NEWTON in covers:
+            stages.append(Stage(Method.SMALL_NEWTON))
         elif Method.DUAL_ASCENT in covers and (time := _ascent_time(objective, probes)):
             stages.append(Stage(Method.DUAL_ASCENT, min(time, last_resort)))
         stages.append(Stage(Method.NEWTON, last_resort))
@@ -113,6 +116,7 @@ def covering(objective: Objective) -> set[Method]:
     is_quadratic = isinstance(losses, SquaredHinge) and not (penalty.l1 or penalty.free_intercept)
     verdicts = {
         Method.NEWTON: not penalty.l1,
+        Method.SMALL_NEWTON: is_stored and has_dual_steps and _is_small(objective),
         Method.ACTIVE_SET: is_stored and is_quadratic and _n_factors(objective) >= len(losses),
         Method.DUAL_ASCENT: is_stored and has_dual_steps,
         Method.FRANK_WOLFE: is_whole and is_one_class,
@@ -166,6 +170,14 @@ def _batch_size(objective: Objective) -> int:
 def _interior_point_time(objective: Objective) -> float:
     n_equations = objective.shards.n_rows * objective.losses.width
     return INTERIOR_POINT_STEPS * costs.interior_point_step(n_equations, objective.n_weights)
+
+
+def _is_small(objective: Objective) -> bool:
+    """Whether exact Hessians of all targets take less time than the interpreter does in a step."""
+    shape, losses = objective.shards.shape, objective.losses
+    row_time = costs.row_outer_product(shape) + 2 * costs.row_product(shape)
+    time = len(losses) * (shape.n_rows * row_time + costs.factor(shape.n_columns))
+    return isinstance(losses, Separable) and time <= STEP_CALLS * costs.CALL
 
 
 def _l1_hessian_pays(objective: Objective) -> bool:

@@ -28,6 +28,7 @@ lazy from pylinear.solvers import interior_point, one_class
 lazy from pylinear.solvers.l1 import proximal_newton
 lazy from pylinear.solvers.l1.by_columns import ByColumns
 lazy from pylinear.solvers.l1.by_hessian import ByHessian
+lazy from pylinear.solvers.newton import small
 lazy from pylinear.solvers.newton.active_set import ActiveSet
 
 SMALL_ENTRIES = 5e6  # beside so few, it is no harm that freed memory stays with the process
@@ -159,6 +160,11 @@ class Solver:
             case Method.DUAL_ASCENT:
                 start = starts.at_mean_label(objective) if start is None else start
                 return ascent.maximize(objective, self._rows(), run, start)
+            case Method.SMALL_NEWTON:
+                objective = lagrangian.softened(objective, lambda: self._mean_square, start)
+                small.minimize(
+                    objective, run, starts.at_mean_label(objective) if start is None else start
+                )
             case Method.NEWTON:
                 objective = lagrangian.softened(objective, lambda: self._mean_square, start)
                 path = self._path or Path(objective, self.plan.preconditioning)

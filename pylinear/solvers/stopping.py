@@ -99,6 +99,14 @@ class Run:
         best.iterations[self.targets] += 1
         return going
 
+    def conclude(self, weights: Array, value: Array, certify: Certifier) -> None:
+        """Record and certify the only iterate of a method that has judged its own steps."""
+        best, targets = self.best, self.targets
+        for column in np.flatnonzero(value <= best.value[targets]):
+            best.columns[targets[column]] = weights[:, column]
+            best.value[targets[column]] = value[column]
+        best.bound[targets] = np.fmax(best.bound[targets], certify(np.arange(len(targets))))
+
     def _report(self, gap: Array, allowed: Array) -> None:
         """Progress is how far the gaps have fallen, on a logarithmic scale."""
         ratios = gap / np.maximum(allowed, 1e-300)

@@ -1,7 +1,7 @@
 """pylinear's estimators against scikit-learn's, skglm and glum: `fit` alone, on arrays in memory.
 
-Each peer runs at its defaults. pylinear runs at the loosest tolerance that gives an objective as
-good, or at its default if the peer is stopped.
+pylinear runs at its defaults. A peer runs at its default tolerance, and then at tighter ones until
+its objective is as good.
 """
 
 import json
@@ -13,13 +13,14 @@ from functools import cache, partial
 from pathlib import Path
 
 import corpora
-from harness import WORK, header, row, run_tables
+from harness import WORK, header, row
 from sklearn import datasets, linear_model, preprocessing, svm
 
 import pylinear
 
 FIT = Path(__file__).with_name("logistic_fit.py")
-TOLERANCES, DEFAULT_TOLERANCE = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6), 1e-4
+TOLERANCES = (1e-4, 1e-5, 1e-6, 1e-7)
+AS_GOOD = 1e-3  # how far a peer's objective may exceed pylinear's, relatively
 PEERS_PYTHON = "python3.14"  # glum has no build for 3.15
 
 
@@ -34,45 +35,51 @@ def peers_python():
 
 @cache
 def fit(name, package, patience=0, **parameters):
-    """Seconds and the objective, which is NaN if the fit was stopped."""
+    """Seconds and the objective, which is NaN if the fit was stopped; None if the fit failed."""
     corpora.arrays(name)
     python = peers_python() if package in ("skglm", "glum") else sys.executable
     command = [python, FIT, WORK / name, package, json.dumps(parameters), str(patience)]
     done = subprocess.run(command, stdout=subprocess.PIPE)
     if done.returncode > 0:
-        sys.exit(f"{package} failed")
+        return None
     return json.loads(done.stdout) if done.stdout else (patience, math.nan)
 
 
 def race(name, peers, patience, **problem):
     """A peer is stopped after `patience` times pylinear's own time."""
-    ours = partial(fit, name, "pylinear", **problem)
-    limit = math.ceil(patience * ours(tol=DEFAULT_TOLERANCE)[0])
+    own_seconds, goal = fit(name, "pylinear", **problem)
+    row(name, "pylinear", "default", f"{own_seconds:.1f} s", f"{goal:,.1f}", "")
     for package, parameters in peers:
-        seconds, goal = fit(name, package, limit, **problem, **parameters)
-        tolerances = [DEFAULT_TOLERANCE] if math.isnan(goal) else TOLERANCES
-        tol = next((t for t in tolerances if ours(tol=t)[1] <= goal), tolerances[-1])
-        (own_seconds, objective), over = ours(tol=tol), "> " * math.isnan(goal)
-        theirs = f"{over}{seconds:.1f} s", "" if over else f"{goal:.2f}"
-        own = f"{tol:g}", f"{own_seconds:.1f} s", f"{objective:.2f}"
-        peer = parameters.get("solver", package)
-        row(name, peer, *theirs, *own, f"{over}{seconds / own_seconds:.1f}")
+        limit, peer = math.ceil(patience * own_seconds), parameters.get("solver", package)
+        for tol in TOLERANCES:
+            tightness = {"gradient_tol": tol} if package == "glum" else {"tol": tol}
+            result = fit(name, package, limit, **problem, **parameters, **tightness)
+            if not result or not result[1] > (1 + AS_GOOD) * goal:
+                break
+        if not result:
+            row(name, peer, f"{tol:g}", "fails", "", "")
+            continue
+        seconds, objective = result
+        over, value = ("over ", "") if math.isnan(objective) else ("", f"{objective:,.1f}")
+        ratio = f"{over}{seconds / own_seconds:.1f}x"
+        row(name, peer, f"{tol:g}", f"{over}{seconds:.1f} s", value, ratio)
 
 
 def softmax():
-    header("Data", "Peer", "Time", "Objective", "pylinear's `tol`", "Time", "Objective", "Ratio")
-    peers = [("sklearn", {"solver": solver}) for solver in ("lbfgs", "newton-cg", "sag")]
-    race("fashion", peers, 4, alpha=1, l1_ratio=0)
-    race("glosses", peers, 6, alpha=1, l1_ratio=0)
+    header("Data", "Solver", "`tol`", "Time", "Objective", "pylinear's speed-up")
+    solvers = ("lbfgs", "newton-cg", "sag")
+    peers = [("sklearn", {"solver": solver, "max_iter": 10_000}) for solver in solvers]
+    race("fashion", peers, 3.2, alpha=1, l1_ratio=0)
+    race("glosses", peers, 4, alpha=1, l1_ratio=0)
 
 
 def elastic_net():
-    header("Data", "Peer", "Time", "Objective", "pylinear's `tol`", "Time", "Objective", "Ratio")
+    header("Data", "Solver", "`tol`", "Time", "Objective", "pylinear's speed-up")
     peers = [("sklearn", {"solver": "saga"}), ("skglm", {}), ("glum", {})]
-    race("documents", peers, 10, alpha=1, l1_ratio=0.5)
+    race("documents", peers, 7, alpha=1, l1_ratio=0.5)
 
 
-def small():
+def small_fits():
     """The best of 50 fits on iris's 150 rows."""
     raw, y = datasets.load_iris(return_X_y=True)
     X = preprocessing.scale(raw)
@@ -92,7 +99,4 @@ def small():
         )
 
 
-TABLES = {"softmax": softmax, "elastic-net": elastic_net, "small-fits": small}
-
-if __name__ == "__main__":
-    run_tables(TABLES)
+TABLES = {table.__name__: table for table in (softmax, elastic_net, small_fits)}
