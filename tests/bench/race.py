@@ -10,6 +10,7 @@ import warnings
 from pathlib import Path
 
 import corpora
+import estimators
 import numpy as np
 from harness import (
     CORES,
@@ -219,4 +220,4 @@ def limits():
 
 if __name__ == "__main__":
     tables = (train, predict, estimator, limits, table_job, table_reading)
-    run_tables({table.__name__: table for table in tables})
+    run_tables({table.__name__: table for table in tables} | estimators.TABLES)
