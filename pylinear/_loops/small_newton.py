@@ -10,7 +10,6 @@ from pylinear._loops import triangular
 
 Index = cython.typedef(cython.Py_ssize_t)
 
-MAX_STEPS = cython.declare(cython.const[Index], 150)
 MAX_TRIALS = cython.declare(cython.const[Index], 30)  # of a line search
 LINE_REDUCTION = cython.declare(cython.const[cython.double], 0.01)  # of the slope
 # Multipliers move on once a step promises under this fraction of the proximal term, and the
@@ -34,6 +33,7 @@ def descend(
     n_penalised: Index,
     value_at_zero: cython.const[cython.double][::1],
     tolerance: cython.double,
+    max_steps: Index,
 ):
     """Move W, and the two arrays that `terms` also reads, until each target seems solved or stalls.
 
@@ -64,7 +64,7 @@ def descend(
         for i in range(n):
             scores[j, i] = X.dot(i, cython.address(W[j, 0]))
 
-    for step in range(MAX_STEPS):
+    for step in range(max_steps):
         sums[:, :] = 0
         squares.fill(0)
         terms.evaluate(scores_array, duals_array, curvature_array, sums_array, 0, n)
@@ -121,7 +121,7 @@ def descend(
                     W[j, p] += search.lengths[j] * direction[j, p]
                 for i in range(n):
                     scores[j, i] += search.lengths[j] * changes[j, i]
-    return MAX_STEPS
+    return max_steps
 
 
 @cython.final

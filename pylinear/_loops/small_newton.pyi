@@ -12,4 +12,5 @@ def descend(
     n_penalised: int,
     value_at_zero: Array,
     tolerance: float,
+    max_steps: int,
 ) -> int: ...

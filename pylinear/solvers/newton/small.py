@@ -16,6 +16,7 @@ from pylinear.objectives.objective import Objective
 from pylinear.places import Local
 from pylinear.solvers.stopping import Run
 
+MAX_STEPS = 150  # several times what a hinge needs; beyond, the general method's safeguards pay
 MARGIN = 0.1  # of the tolerance; steps are cheap, and a failed certificate is not
 
 
@@ -28,7 +29,7 @@ def minimize(objective: Objective, run: Run, start: Array | None) -> None:
     terms = losses.terms(in_memory[1], multipliers.T if losses.has_kinks else None, table)
     n_penalised = penalty.n_columns - penalty.free_intercept
     state = W, table[:, -1], multipliers, losses.has_kinks, n_penalised
-    goal = best.value_at_zero[run.targets], MARGIN * best.tolerance
+    goal = best.value_at_zero[run.targets], MARGIN * best.tolerance, min(MAX_STEPS, run.max_steps)
     best.iterations[run.targets] += descend(in_memory[0].rows, terms, *state, *goal)
     if np.isfinite(W).all():
         objective = objective._replace(losses=losses.with_al_penalty(table[:, -1]))
