@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
+from forcing import forced
 from hypothesis import given
 from hypothesis import strategies as st
 from liblinear import liblinearutil
@@ -14,6 +15,7 @@ from sklearn.svm import SVC, OneClassSVM
 
 import pylinear
 from pylinear.solvers import stopping
+from pylinear.solvers.plan import Method
 
 SHAPES = {
     "narrow": {"n": 50, "d": 4},
@@ -142,6 +144,7 @@ def test_overflow_is_named_and_scaling_cures_it(solver):
     assert huge.info["objective"] == pytest.approx(plain.info["objective"], rel=2e-3, abs=1e-4)
 
 
+@forced(Method.NEWTON)
 def test_a_limit_is_reported_and_recorded(monkeypatch):
     monkeypatch.setattr(stopping, "PATIENCE", 0)
     with pytest.warns(pylinear.PylinearWarning, match="max number of iterations"):
