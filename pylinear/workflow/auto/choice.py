@@ -135,12 +135,13 @@ def _scalings(search: Search, settings: Settings) -> list[str | None]:
     """Those that differ, the likeliest first."""
     if "scale" not in settings.unset:
         return [settings.scale]
+    rows = sample(search.pool, SETTLING_ROWS, settings.seed)
     found: dict[str | None, np.ndarray] = {}
     for name in ("auto", None) if search.is_wide else ("auto", "standard", None):
-        scaling = fit_scaling(search.pool, settings._replace(scale=name))
+        scaling = fit_scaling(rows, settings._replace(scale=name))
         scale = scaling.scale if scaling else np.ones(len(search.pool.feature_ids))
         if not any(_is_proportional(scale, known) for known in found.values()):
-            found[name if scaling else None] = scale
+            found[None if np.isin(scale, (0, 1)).all() else name] = scale
     return list(found)
 
 

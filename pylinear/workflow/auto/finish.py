@@ -30,8 +30,10 @@ HINGE_WIDTH = 1000  # and from here, fewer of them are worth a trial of the hing
 CELL_ROWS, TRIED_CELLS = 2500, 8
 # Each quadrupling of the rows is taken to gain this share of what the last one gained.
 LATER_GAIN = 0.7
+DOUBT = 1.05  # an extrapolated error counts as this much larger, beside one that was measured
 FIRST_WIDTH, MAX_WIDTH = 512, 4096
-FEATURE_COST = 4  # of a mapped feature in training, in support vectors
+SIGMA_RATE = 1 / 8  # denser rows suit a narrower kernel: the best σ goes about as rows^(−this)
+FEATURE_COST = 6  # of a mapped feature in training, in support vectors
 
 
 def finish_kernel(
@@ -72,7 +74,7 @@ def finish_kernel(
 
 
 def _cell_rows(search: Search) -> int:
-    return CELL_ROWS * max(math.isqrt(search.n_classes), 1)
+    return CELL_ROWS * min(max(search.n_classes // 2, 1), 8)  # a pair has 2/k of a cell's rows
 
 
 def _has_room(search: Search, exact: Trial) -> bool:
@@ -102,7 +104,10 @@ def _in_cells(
     settings = search.for_rows(kernel.settings, search.n_rows // n_cells)._replace(cells=n_cells)
     n_in_pool = max(round(n_cells * search.pool.n_rows / search.n_rows), 1)
     if n_in_pool < 4 * TRIED_CELLS:  # a search of some would cost too much of one fit of all
-        settings = settings._replace(sigma=kernel.best.settings.sigma, C=kernel.best.settings.C)
+        sigma = kernel.best.settings.sigma
+        if sigma and kernel.moves_sigma and not search.given.cells:
+            sigma = rounded(sigma * (search.n_rows / kernel.best.n_rows) ** -SIGMA_RATE)
+        settings = settings._replace(sigma=sigma, C=kernel.best.settings.C)
         (trial,) = judge.trials([settings._replace(cells=n_in_pool)])
         return settings, trial
     near = _near(search, settings._replace(cells=n_in_pool), kernel.place, rivals)
@@ -180,4 +185,4 @@ def _expected_error(earlier: Trial | None, last: Trial, n_rows: int) -> float:
     if earlier is None or not 0 < last.error < earlier.error < math.inf:
         return last.error
     rate = math.log(last.error / earlier.error) / math.log(last.n_rows / earlier.n_rows)
-    return float(last.error * (n_rows / last.n_rows) ** (LATER_GAIN * rate))
+    return min(DOUBT * last.error * math.pow(n_rows / last.n_rows, LATER_GAIN * rate), last.error)

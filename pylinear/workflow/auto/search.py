@@ -48,7 +48,10 @@ class Search:
         if leader and self.n_classes and leader.losses.sum() < ENOUGH_ERRORS:
             self.has_few_errors = True
         count = math.ceil(min(2 * n_rows, ENOUGH_HELD_OUT) / len(self.splits[0].held_out))
-        return self.judge_of(self.splits if self.has_few_errors else self.splits[:count], n_rows)
+        splits = self.splits if self.has_few_errors else self.splits[:count]
+        if leader is None and n_rows < min(self.most_rows, ENOUGH_HELD_OUT):  # a rough first look
+            splits = [split._replace(held_out=split.held_out[:ENOUGH_HELD_OUT]) for split in splits]
+        return self.judge_of(splits, n_rows)
 
     def judge_of(self, splits: list[Split], n_rows: int) -> Judge:
         return Judge(self.pool, splits, n_rows, self.classes, self.metric, self.log)

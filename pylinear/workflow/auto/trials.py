@@ -63,7 +63,7 @@ def cheapest_of_the_best(trials: Sequence[Trial]) -> Trial:
 
 
 class Split(NamedTuple):
-    """Places among the rows. Any first part of `training` is a random sample of it."""
+    """Places among the rows. Any first part of either is a random sample of it."""
 
     training: Array
     held_out: Array
@@ -78,7 +78,7 @@ def splits_of(y: Array, is_stratified: bool, seed: int) -> list[Split]:
     hands = np.empty(len(y), int)
     hands[dealt] = np.arange(len(y)) % n_hands
     folds = range(min(N_FOLDS, len(y)))
-    return [Split(order[hands[order] != fold], np.flatnonzero(hands == fold)) for fold in folds]
+    return [Split(order[hands[order] != fold], order[hands[order] == fold]) for fold in folds]
 
 
 class Judge:
@@ -147,7 +147,7 @@ def _fold(pool: Dataset, split: Split, n_rows: int, n_folds: int) -> tuple[Datas
         filled = refilled(holding(pool, (rows_of(pool)[0], Examples(y, weights))))
         pool = filled._replace(examples=pool.examples)
     rows = rows_of(pool)
-    return holding(pool, taken(rows, training)), holding(pool, taken(rows, split.held_out))
+    return holding(pool, taken(rows, training)), holding(pool, taken(rows, np.sort(split.held_out)))
 
 
 def _loosened(settings: Settings) -> Settings:
