@@ -22,7 +22,6 @@ cdef class Ascent:
     cdef Rows X
     cdef double *W
     cdef Py_ssize_t stride
-    cdef Py_ssize_t run
     cdef bint is_wide
     cdef const float *damping
     cdef object kept_damping

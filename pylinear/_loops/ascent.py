@@ -11,17 +11,16 @@ from cython.cimports.pylinear._loops.sweep import look_ahead, shuffle
 Index = cython.typedef(cython.Py_ssize_t)
 
 EAGER = cython.declare(cython.double, 4)  # times the mean rise earns a row another visit
-MANY_ROWS = cython.declare(Index, 20_000)  # are shuffled in runs, to keep memory in reach
 CACHE_BYTES = cython.declare(Index, 1 << 20)  # larger weights are worth prefetching
 
 
 @cython.cclass
 class Ascent:
-    def bind(self, X: Rows, W: cython.double[:, ::1], active, eager, rises, run):
+    def bind(self, X: Rows, W: cython.double[:, ::1], active, eager, rises):
         """W may have spare columns. The other arrays have a place for each row."""
         self.X, self.W, self.weights = X, cython.address(W[0, 0]), W
         self.stride, self.is_wide = W.shape[1], 8 * W.shape[0] * W.shape[1] > CACHE_BYTES
-        self.active, self.eager, self.rises, self.run = active, eager, rises, run
+        self.active, self.eager, self.rises = active, eager, rises
 
     def damp_steps(self, damping: cython.const[cython.float][::1] | None, added: Rows):
         """Steps add these damping of the stored columns of `added`, which is X but for its bias."""
@@ -89,7 +88,7 @@ class Ascent:
         largest: cython.double = 0
         active: cython.pointer[int32_t] = cython.address(self.active[0])
         with cython.nogil:
-            shuffle(active, size, self.run if size > MANY_ROWS else 1, seed)
+            shuffle(active, size, seed)
             self.n_active = 0
             for position in range(size):
                 far: Index = look_ahead(self.X, active, position, size)

@@ -59,7 +59,7 @@ def sweep_gram(
     position: Index
     largest: cython.double = 0
     with cython.nogil:
-        shuffle(cython.address(order[0]), order.shape[0], 1, seed)
+        shuffle(cython.address(order[0]), order.shape[0], seed)
         for position in range(order.shape[0]):
             j: Index = order[position]
             largest = max(largest, _violation(w[j], gradient[j], penalties[j]))
@@ -206,7 +206,7 @@ class Sweeper:
     @cython.nogil
     @cython.exceptval(check=False)
     def begin(self, order: int32_t[::1]) -> cython.void:
-        shuffle(cython.address(order[0]), order.shape[0], 1, self.n_sweeps)
+        shuffle(cython.address(order[0]), order.shape[0], self.n_sweeps)
         self.n_sweeps += 1
 
     @cython.cfunc

@@ -10,19 +10,12 @@ cdef inline Py_ssize_t draw(uint64_t *seed, Py_ssize_t count) noexcept nogil:
     return ((seed[0] >> 32) * <uint64_t>count) >> 32
 
 
-cdef inline void shuffle(
-    int32_t *order, Py_ssize_t size, Py_ssize_t run, uint64_t seed
-) noexcept nogil:
-    """Fisher-Yates on runs of neighbours, and within each: a fixed order there would be slow."""
-    cdef Py_ssize_t position, other, i
-    cdef int32_t *first
-    for position in range(size // run - 1, -1, -1):
-        first, other = order + position * run, draw(&seed, position + 1)
-        for i in range(run):
-            first[i], order[other * run + i] = order[other * run + i], first[i]
-        for i in range(1, run):
-            other = draw(&seed, i + 1)
-            first[i], first[other] = first[other], first[i]
+cdef inline void shuffle(int32_t *order, Py_ssize_t size, uint64_t seed) noexcept nogil:
+    """Fisher-Yates."""
+    cdef Py_ssize_t position, other
+    for position in range(size - 1, -1, -1):
+        other = draw(&seed, position + 1)
+        order[position], order[other] = order[other], order[position]
 
 
 cdef inline Py_ssize_t look_ahead(

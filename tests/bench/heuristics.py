@@ -16,7 +16,7 @@ from pylinear.matrix import grams
 from pylinear.objectives import shards
 from pylinear.settings import Settings
 from pylinear.solvers import one_class, plan
-from pylinear.solvers.dual import ascent, momentum, state
+from pylinear.solvers.dual import ascent, momentum
 from pylinear.solvers.newton import hessians, path, preconditioner, steps
 from pylinear.workflow.loading import load
 from pylinear.workflow.search import search
@@ -46,7 +46,6 @@ HEURISTICS = {
     "shrinking": (("fashion.t", 4), ascent, "SHRINKING_THRESHOLD", NEVER),
     "momentum": (("fashion.t", 4), momentum, "PATIENCE", NEVER),
     "proximal terms": (("clicks", 2), ascent, "PROXIMAL_PASSES", NEVER),
-    "shuffling in runs": (("readings", 3), state, "MAX_RUN", 1),
     "Frank-Wolfe steps": (("documents", 21), one_class, "FRANK_WOLFE_STEPS", 0),
 }
 

@@ -18,8 +18,6 @@ lazy from pylinear._loops.logistic_dual import LogisticDual
 lazy from pylinear._loops.softmax_dual import SoftmaxDual
 lazy from pylinear.objectives.multiclass import CrammerSinger, Softmax
 
-# Short rows stay with their neighbours in a shuffle. That costs sweeps, but each is far quicker.
-RUN_ENTRIES, MAX_RUN = 160, 16
 MAX_CURVATURE = 200  # of a row, over the mean ‖x‖²; a sweep cannot bring more to bear
 
 
@@ -44,8 +42,7 @@ class DualState:
         self.padded = padded_zeros(X.shape[1], losses.width)
         self.W = self.padded[:, : losses.width]
         active, eager = np.empty((2, n_rows), np.int32)
-        run = int(np.clip(RUN_ENTRIES * n_rows / (X.n_entries + 1), 1, MAX_RUN))
-        self.ascent.bind(X.rows, self.padded, active, eager, np.empty(n_rows, np.float32), run)
+        self.ascent.bind(X.rows, self.padded, active, eager, np.empty(n_rows, np.float32))
         self.proximal_term = ProximalTerm(self.W, X.n_stored_columns, rows.free_bias)
         is_far = losses.regression and rows.free_bias
         self._score_size = 1 + (rows.examples.y.std() if is_far else 0)
