@@ -121,6 +121,9 @@ class LogisticRegression(Classifier):
         if self._cost() == math.inf:  # small features need large weights, which must stay free
             settings = settings._replace(C=UNPENALISED_C / _least_size(X) ** 2)
         self._fit(X, y, sample_weight, settings, self.warm_start)
+        if settings.problem.couples(len(self.classes_)) and not settings.problem.l1:
+            # The loss ignores what all classes share, and a faint penalty leaves rounding there.
+            self.coef_ -= self.coef_.mean(axis=0)
         if self.solver != "liblinear":
             self.coef_, self.intercept_ = (
                 self.coef_.astype(X.dtype),
