@@ -1,5 +1,6 @@
 """A matrix in memory with a second copy of its entries, by columns."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
@@ -29,7 +30,9 @@ class WithColumns(Matrix):
         self.columns, self.offsets = transposed(stored), np.zeros(X.shape[1])
         self.offsets[stored.n_stored_columns :] = stored.bias
         self.offsets += shift
-        self.stored_squares = self.columns.row_squares()  # of each column, without its offset
+        self.squares = self.columns.row_squares()  # of each column's entries and of its offset
+        self.typical_entry = math.sqrt(self.squares.sum() / max(X.n_entries, 1))
+        self.squares += X.shape[0] * self.offsets**2
 
     def dot(self, W: Array) -> Array:
         """It reads only the columns whose weights are not 0."""

@@ -22,26 +22,33 @@ from pylinear.solvers.stopping import Run
 REDUCTION, CHEAP_REDUCTION, CHEAP_TIME = 0.1, 1e-3, 0.4
 # So many sweeps feel little of the mean. If they are not enough, the columns are correlated in
 # other ways too, and the rest extrapolate instead: the two together can diverge.
-CENTRED_SWEEPS, MAX_SWEEPS = 8, 1000
+CENTRED_SWEEPS, MAX_SWEEPS = 8, 300
 # The most that one weight may move a score in a step. Where the loss is nearly flat, the model
 # would send a few weights so far that the line search had to hold back all the others.
 REACH = 20.0
 # The support may double in one step, or gain a weight for every ten rows.
 NEWCOMERS_PER_ROW, MIN_NEWCOMERS = 0.1, 10
+# A row just outside its margin blocks a step that ignores it. So after so many steps, a row's
+# curvature only fades: by this factor in each step, until it is this faint.
+SLOW_STEPS, FADING, FAINT = 10, 0.2, 1e-3
 # Columns whose mean is this part of their square go first, to take up any shift of all scores.
 LEADING_SHARE = 0.1
 
 
 class ByColumns:
     def __init__(self, X: WithColumns) -> None:
-        self.X = X
-        self.typical_entry = math.sqrt(X.stored_squares.sum() / max(X.n_entries, 1))
+        self.X, self.typical_entry = X, X.typical_entry
         self.pass_time = 15 * costs.CALL + costs.ENTRY * X.n_entries + costs.ROW * sum(X.shape)
+        self.n_steps, self.curvature = 0, np.zeros(0)
 
     def __call__(self, point: Point, targets: Array, run: Run) -> Line:
         (_, losses, penalty), cache = point.objective, point.cache.whole
         assert cache is not None
         curvature = losses.own_curvature(cache.curvature)
+        if losses.is_piecewise and self.n_steps >= SLOW_STEPS:
+            faded = FADING * self.curvature
+            curvature = np.maximum(curvature, faded * (faded > FAINT * curvature.max()))
+        self.n_steps, self.curvature = self.n_steps + 1, curvature
         W, images = (unstacked(array, losses.width) for array in (point.weights, point.image))
         # Residuals of a regression are in the labels' units, and its loss is never nearly flat.
         reach, direction = np.inf if losses.regression else REACH, np.zeros(W.shape, order="F")

@@ -85,6 +85,8 @@ def _through_stages(point: Point, model: Model, run: Run) -> Point:
 
 def _with_l1(point: Point, l1: float) -> Point:
     old = point.objective.penalty
+    if l1 == old.l1:
+        return point
     objective = point.objective._replace(penalty=old._replace(l1=l1))
     change = objective.penalty.value(point.weights) - old.value(point.weights)
     return point._replace(objective=objective, value=point.value + change)
@@ -92,17 +94,16 @@ def _with_l1(point: Point, l1: float) -> Point:
 
 def _gap(point: Point) -> Array:
     """The penalty's part of the duality gap; scaling the duals costs the loss's part far less."""
-    penalty = point.objective.penalty
-    image = penalty.feasible_scale(point.image) * point.image
-    image[penalty.intercepts] = 0
-    gap = penalty.value(point.weights) + penalty.conjugate(image)
-    return np.asarray(gap - column_dots(image, point.weights))
+    penalty, image, w = point.objective.penalty, point.image, point.weights
+    overlap = column_dots(image, w) - column_dots(image[penalty.intercepts], w[penalty.intercepts])
+    gap = point.value - point.sums.smooth_loss + penalty.conjugate(image)
+    return np.asarray(gap - penalty.feasible_scale(image) * overlap)
 
 
 def _step(line: Line) -> tuple[Point, Array]:
     """The next point, and the decrease that the step promised."""
     start, penalty = line.start, line.start.objective.penalty
-    moving = np.flatnonzero(line.direction.any(axis=1))
+    moving = np.flatnonzero((line.direction != 0).any(axis=1))
     w, change = start.weights[moving], line.direction[moving]
     l1 = penalty.l1 * penalty.is_penalised[moving]
     promised = l1 @ (np.abs(w) - np.abs(w + change)) - column_dots(start.gradient[moving], change)

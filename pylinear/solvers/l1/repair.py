@@ -37,18 +37,24 @@ def repaired_bound(X: WithColumns, point: Point, run: Run) -> float:
     penalty, cache = point.objective.penalty, point.cache.whole
     assert cache is not None
     allowed, w, image = run.allowed_gap(point.value)[0], point.weights[:, 0], point.image[:, 0]
-    # A weight is optimal if its column's image is at the limit, on the side of its sign.
-    limits = (penalty.l1 + penalty.l2 * np.abs(w)) * penalty.is_penalised
-    margins = np.minimum(_margins(X, w, MARGIN_COST * allowed), MAX_MARGIN * penalty.l1)
-    norm, watched = limits @ np.abs(w), np.where(w, -np.inf, NEAR * limits - NEAR_MARGINS * margins)
+    support, is_penalised = np.flatnonzero(w != 0), penalty.is_penalised
+    if not len(support):
+        return -np.inf
+    even, by_square = _margin_rates(X.squares[support], np.abs(w[support]), MARGIN_COST * allowed)
+    margins = np.minimum(even + by_square * X.squares, MAX_MARGIN * penalty.l1)
+    watched = NEAR * penalty.l1 - NEAR_MARGINS * margins
+    watched[support] = watched[penalty.intercepts] = -np.inf
     duals, bound, n_sweeps = None, -np.inf, 0
     for _ in range(MAX_ROUNDS):
         chosen = np.flatnonzero(np.abs(image) > watched)
-        fields = {"gradient": -image[chosen], "penalty": limits[chosen], "margin": margins[chosen]}
+        # A weight is optimal if its column's image is at the limit, on the side of its sign.
+        limits = (penalty.l1 + penalty.l2 * np.abs(w[chosen])) * is_penalised[chosen]
+        fields = {"gradient": -image[chosen], "penalty": limits, "margin": margins[chosen]}
         quadratic = Quadratic(X, chosen, cache.curvature[:, 0], np.inf, **fields)
         if duals is None and _shift(quadratic, w[chosen]) > MAX_SLACK * allowed:
             break
-        room = MAX_GAP * allowed - (norm - image @ w)
+        norm = limits @ np.abs(w[chosen])
+        room = MAX_GAP * allowed - (norm - image[support] @ w[support])
         changes = _project(quadratic, cache.scores[:, 0], room, norm / penalty.l1, n_sweeps)
         n_sweeps += quadratic.sweeper.n_sweeps
         run.spend(quadratic.sweeper.n_sweeps * quadratic.sweep_time)
@@ -92,11 +98,13 @@ def _in_domain(objective: Objective, duals: Array) -> Array:
     return np.asarray(aims * np.clip(aims * duals, 0, np.inf if losses.is_piecewise else costs))
 
 
-def _margins(X: WithColumns, w: Array, cost: float) -> Array:
-    """Other columns' projections disturb an image in proportion to the column's square."""
-    squares, sizes = X.stored_squares + X.shape[0] * X.offsets**2, np.abs(w)
-    by_square = (1 - EVEN_PART) * cost / (squares @ sizes + TINY)
-    return np.asarray(EVEN_PART * cost / (sizes.sum() + TINY) + by_square * squares)
+def _margin_rates(squares: Array, sizes: Array, cost: float) -> tuple[float, float]:
+    """A margin for all columns, and one for each unit of a column's square, at this total cost.
+
+    Other columns' projections disturb an image in proportion to that square.
+    """
+    even = EVEN_PART * cost / (sizes.sum() + TINY)
+    return even, (1 - EVEN_PART) * cost / (squares @ sizes + TINY)
 
 
 def _shift(quadratic: Quadratic, w: Array) -> float:
