@@ -36,7 +36,9 @@ class WithColumns(Matrix):
 
     def dot(self, W: Array) -> Array:
         """It reads only the columns whose weights are not 0."""
-        return np.asfortranarray(self.columns.transposed_dot(W) + self.offsets @ W)
+        scores = np.asfortranarray(self.columns.transposed_dot(W))
+        scores += self.offsets @ W
+        return scores
 
     def transposed_dot(self, R: Array) -> Array:
         if R.shape[1] > 1 or COLUMN_SPEEDUP * np.count_nonzero(R) < R.size:
@@ -69,8 +71,8 @@ class WithColumns(Matrix):
 
 def over_columns(function: Callable[[int, int], None], starts: Array) -> None:
     """Call `function(start, stop)` on ranges of columns with about equal numbers of entries."""
-    n_parts = np.clip(starts[-1] // parallel.MIN_TASK_WORK, 1, 4 * parallel.thread_count())
-    inner = np.searchsorted(starts, np.arange(1, n_parts) * (starts[-1] // n_parts))
+    n_parts = min(int(starts[-1]) // parallel.MIN_TASK_WORK + 1, 4 * parallel.thread_count())
+    inner = starts.searchsorted([part * starts[-1] // n_parts for part in range(1, n_parts)])
     parallel.each(lambda span: function(*span), pairwise([0, *inner, len(starts) - 1]))
 
 

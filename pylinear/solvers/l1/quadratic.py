@@ -34,7 +34,8 @@ class Quadratic:
         columns = X.columns
         if np.count_nonzero(curvature) < (1 - FLAT_FRACTION) * len(curvature):
             columns, chosen = within(columns, chosen, curvature != 0), np.arange(len(chosen))
-        starts = np.append(0, np.cumsum(columns.starts[chosen + 1] - columns.starts[chosen]))
+        lengths: Array = columns.starts[chosen + 1] - columns.starts[chosen]
+        starts = np.cumulative_sum(lengths, include_initial=True)
         self.sweep_time = costs.CALL / 5 + costs.ROW * len(chosen) + costs.ENTRY * int(starts[-1])
 
         self._unit, self._samples = curvature.max() or 1, np.zeros((len(curvature), 2), np.float32)

@@ -95,7 +95,10 @@ def _in_domain(objective: Objective, duals: Array) -> Array:
     if losses.regression:
         return duals
     aims, costs = (array[:, None] for array in losses.aims_and_costs(examples))
-    return np.asarray(aims * np.clip(aims * duals, 0, np.inf if losses.is_piecewise else costs))
+    sizes: Array = aims * duals
+    sizes.clip(0, None if losses.is_piecewise else costs, out=sizes)
+    sizes *= aims
+    return sizes
 
 
 def _margin_rates(squares: Array, sizes: Array, cost: float) -> tuple[float, float]:
@@ -119,4 +122,5 @@ def _shift(quadratic: Quadratic, w: Array) -> float:
     shift = -(fit @ errors) / (fit @ pulls + TINY)
     quadratic.sweeper.anchor = quadratic.sweeper.mean = shift
     inwards = np.sign(w) * (errors + shift * pulls)
-    return float(np.abs(w) @ np.clip(inwards, 0, 2 * features["penalty"]))
+    slack: Array = inwards.clip(0, 2 * features["penalty"])
+    return float(abs(w) @ slack)
