@@ -22,7 +22,7 @@ from pylinear.solvers.stopping import Run
 REDUCTION, CHEAP_REDUCTION, CHEAP_TIME = 0.1, 1e-3, 0.4
 # So many sweeps feel little of the mean. If they are not enough, the columns are correlated in
 # other ways too, and the rest extrapolate instead: the two together can diverge.
-CENTRED_SWEEPS, MAX_SWEEPS = 8, 300
+CENTRED_SWEEPS, MAX_SWEEPS = 8, 1000
 # The most that one weight may move a score in a step. Where the loss is nearly flat, the model
 # would send a few weights so far that the line search had to hold back all the others.
 REACH = 20.0
