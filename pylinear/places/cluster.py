@@ -12,9 +12,9 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial, reduce
-from importlib.metadata import PackageNotFoundError, version
 from itertools import pairwise
 from operator import call, itemgetter
+from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 import dask.config
@@ -185,12 +185,15 @@ class Cluster:
         return [self._near(worker, function, *arguments) for worker in self.workers]
 
     def _check_versions(self) -> None:
-        for package, ours in (("distributed", version("distributed")), ("pylinear", __version__)):
-            # A function of the standard library runs even on a worker that lacks pylinear.
-            for worker, future in zip(self.workers, self._on_each(version, package), strict=True):
+        for package in ("distributed", "pylinear"):
+            # A function of the standard library runs even on a worker that lacks pylinear. It asks
+            # the code itself, since an editable install's metadata keeps the version that it had.
+            name = f"{package}:__version__"
+            ours = __version__ if package == "pylinear" else resolve_name(name)
+            for worker, future in zip(self.workers, self._on_each(resolve_name, name), strict=True):
                 try:
                     (theirs,) = self.gather([future])
-                except PackageNotFoundError:
+                except ModuleNotFoundError:
                     theirs = "no copy"
                 if theirs != ours:
                     raise PylinearError(
