@@ -33,7 +33,7 @@ def example(n_rows=3, **changes):
         offsets=np.zeros(3),
         rho=0.0,
         labels=np.array([7, -1, 3]),
-        training={"C": 0.5, "seed": 4, "converged": True},
+        training={"C": 0.5, "seed": 4, "converged": True, "softmax": False, "l1_ratio": None},
     )._replace(**changes)
 
 
