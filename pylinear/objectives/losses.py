@@ -315,8 +315,10 @@ def separable(problem: Problem, targets: Array) -> Separable:
     """The problem's loss on these targets."""
     if problem.task is Task.ONE_CLASS:
         return OneClassHinge(targets)
-    kinds = {Loss.LOGISTIC: Logistic, Loss.SQUARED_HINGE: SquaredHinge, Loss.HINGE: Hinge}
-    return kinds[problem.loss](targets, problem.task is Task.REGRESSION)
+    if problem.loss is Loss.LOGISTIC:
+        return Logistic(targets, False)
+    kind = Hinge if problem.loss is Loss.HINGE else SquaredHinge
+    return kind(targets, problem.task is Task.REGRESSION)
 
 
 def entropy(chances: Array) -> Array:

@@ -181,7 +181,8 @@ def training_rows(
     """The rows, and the settings with the weights of a table's classes."""
     weights, get = keywords.get("sample_weight"), keywords.get
     if is_of_table(keywords):
-        roles = frames.roles_of(y, get("label"), get("ignore", ()), get("categorical", ()))
+        ignored, categorical = keywords.get("ignore", ()), keywords.get("categorical", ())
+        roles = frames.roles_of(y, get("label"), ignored, categorical)
         data, settings = frames.dataset_of(X, roles, weights, get("class_weight"), settings)
     else:
         data = dataset_of(

@@ -23,7 +23,10 @@ LOGISTIC_SOLVERS = (
     "auto", "lbfgs", "liblinear", "newton-cd", "newton-cd-gram", "newton-cg", "newton-cholesky",
     "sag", "saga",
 )  # fmt: skip
-NOT_GIVEN = (None, "deprecated")  # the second is in scikit-learn's `get_params()`
+NOT_GIVEN: tuple[object, ...] = (
+    None,
+    "deprecated",
+)  # the second is in scikit-learn's `get_params()`
 SQUARING_TOL = 1e-4  # the default; from here down, the weights' error falls in proportion to tol
 # A gap can be proved only under some penalty, so this C stands for none, on features of size 1.
 UNPENALISED_C = 1e10

@@ -126,7 +126,7 @@ class Linear(BaseEstimator):  # type: ignore[misc]
             checked: tuple[Any, Array] = validate_data(self, X, y, **ROWS, **more)
             return checked
         self.n_features_in_: int = X.shape[1]
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         return X, y
 
     def _solve(
@@ -165,7 +165,7 @@ class Linear(BaseEstimator):  # type: ignore[misc]
 
     def _model(self, labels: Array) -> Model:
         settings, coef = self._settings_in_force(), self.coef_
-        W = np.atleast_2d(coef.toarray() if sparse.issparse(coef) else coef).T
+        W = np.atleast_2d(coef.toarray() if inputs.is_sparse(coef) else coef).T
         intercepts = np.zeros(W.shape[1]) + self.intercept_
         if settings.problem.n_targets(len(labels)) == 2:  # Crammer-Singer has a column for each
             W, intercepts = W * [0.5, -0.5], intercepts * [0.5, -0.5]
@@ -187,7 +187,7 @@ class Linear(BaseEstimator):  # type: ignore[misc]
     def _scores(self, X: Any) -> Array:
         check_is_fitted(self)
         X = validate_data(self, X, reset=False, accept_sparse="csr")
-        coef = self.coef_ if sparse.issparse(self.coef_) else np.asarray(self.coef_)
+        coef = self.coef_ if inputs.is_sparse(self.coef_) else np.asarray(self.coef_)
         return np.asarray(safe_sparse_dot(X, coef.T, dense_output=True) + self.intercept_)
 
 
@@ -212,7 +212,8 @@ class Classifier(ClassifierMixin, Linear):  # type: ignore[misc]
     def predict(self, X: Any) -> Array:
         scores = self.decision_function(X)
         places = (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
-        return np.asarray(self.classes_).take(places)
+        labels: Array = np.asarray(self.classes_).take(places)
+        return labels
 
     def sparsify(self) -> Self:
         """Hold `coef_` as a CSR array, which saves memory if most of it is 0."""
@@ -222,7 +223,7 @@ class Classifier(ClassifierMixin, Linear):  # type: ignore[misc]
 
     def densify(self) -> Self:
         check_is_fitted(self)
-        if sparse.issparse(self.coef_):
+        if inputs.is_sparse(self.coef_):
             self.coef_ = self.coef_.toarray()
         return self
 

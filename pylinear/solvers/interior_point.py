@@ -53,7 +53,7 @@ def _follow_central_path(objective: Objective, X: Array, examples: Examples, run
     sizes = X @ (X.T @ pieces.costs) if penalty.intercept_slope else pieces.offsets
     size = float(np.abs(sizes).mean()) or 1.0
     loss = _Terms(pieces, size)
-    norm = _Terms(_absolute_values(np.count_nonzero(in_l1), penalty.l1), mu=loss.products().mean())
+    norm = _Terms(_absolute_values(int(in_l1.sum()), penalty.l1), mu=loss.products().mean())
     w, all_duals = np.zeros((penalty.n_weights, 1)), np.zeros((len(examples.y), losses.width))
 
     def certify(_: Array) -> Array:

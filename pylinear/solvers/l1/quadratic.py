@@ -41,7 +41,7 @@ class Quadratic:
         self._unit, self._samples = curvature.max() or 1, np.zeros((len(curvature), 2), np.float32)
         self._curvature = np.divide(curvature, self._unit, out=self._samples[:, 0])
         self.total_curvature = self._unit * self._curvature.sum(dtype=np.float64) + TINY
-        table = features.view(np.float64).reshape(len(chosen), len(FEATURE))
+        table = features.view(np.float64).reshape(len(chosen), FEATURE.itemsize // 8)
         self.sweeper = lasso.Sweeper(
             columns.rows, chosen, table, self._samples, self._unit, self.total_curvature
         )

@@ -74,7 +74,8 @@ class Hessians:
 
     def blocks_of(self, targets: Array) -> Array:
         count = self._blocks_per_target
-        return (count * targets[:, None] + np.arange(count)).ravel()
+        blocks: Array = count * targets[:, None] + np.arange(count)
+        return blocks.ravel()
 
     def are_alike(self, point: Point) -> bool:
         """At w = 0 all targets have much the same curvature, so one dear Hessian serves all."""
