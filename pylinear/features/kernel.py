@@ -13,7 +13,6 @@ from pylinear import parallel
 from pylinear.arrays import Array, DType
 from pylinear.matrix import Stored
 
-DENSE_CELLS = 1 << 18  # so few cells are expanded whatever their density
 DENSE_SHARE = 0.02  # measured: from here, BLAS on expanded rows beats the sparse product
 ORIGIN_ROWS = 64  # whose median is the origin
 BLOCK_CELLS = 1 << 17  # so that a block stays in the cache from the product to the exponential
@@ -43,7 +42,8 @@ class Points:
     def of(cls, X: Stored, sigma: float, dtype: DType | None = None) -> Points:
         """X in a frame of its own; by default in float32, if that is precise enough."""
         n_rows, n_columns = X.shape
-        is_dense = n_rows * n_columns <= max(DENSE_CELLS, X.n_entries / DENSE_SHARE)
+        # However few these rows are, many others may be held in their frame.
+        is_dense = DENSE_SHARE * n_rows * n_columns <= max(X.n_entries, n_rows)
         some = X.take(np.arange(0, n_rows, n_rows // ORIGIN_ROWS + 1))
         if is_dense:
             rows = np.sort(some.dense_rows(np.arange(some.shape[0]), np.float64), axis=0)
