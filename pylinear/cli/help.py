@@ -16,7 +16,8 @@ class GroupedCommand(Command):
         self, *args: Any, examples: Mapping[str, str], groups: Groups, **kwargs: Any
     ) -> None:
         """`examples` gives the arguments for each purpose. `groups` declares every option."""
-        super().__init__(*args, **kwargs | {"options_metavar": "[options]"})
+        super().__init__(*args, **kwargs)
+        self.options_metavar = "[options]"
         self.examples = examples
         self.groups: dict[str, list[click.Parameter]] = {}
         for title, options in groups.items():
