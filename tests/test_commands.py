@@ -109,7 +109,6 @@ def test_gamma_is_another_way_to_give_sigma(shell, small):
         ("-C --plot a.doc", ".png"),
         ("-s 11 --calibrate", "needs classes"),
         ("--memory lots", "not a size"),
-        ("-s 5 --cluster local:2", "-s 2 can"),
         ("-W data/pendigits", "line 1"),
         ("-W ''", "empty"),
         ("-v 3 --calibrate --metric auc", "no effect"),

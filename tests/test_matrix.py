@@ -1,6 +1,7 @@
 """Every kind of matrix against the formulas that define its operations."""
 
 import pickle
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -10,11 +11,12 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from pylinear.matrix import Dense, Sparse
+from pylinear.matrix.blocks import Blocks
 from pylinear.matrix.computed import Computed
 from pylinear.matrix.shifted import Shifted
 from pylinear.matrix.transpose import WithColumns
 
-KINDS = ["dense", "sparse", "short indices", "shifted", "computed"]
+KINDS = ["dense", "sparse", "short indices", "shifted", "computed", "blocks"]
 
 
 def negated(X):
@@ -30,6 +32,10 @@ def build(kind, A, dtype, random):
     rows = sparse.csr_array(A)
     indices = rows.indices.astype(np.uint16 if kind == "short indices" else np.int32)
     X = Sparse(rows.data, indices, rows.indptr.astype(np.int64), A.shape[1])
+    if kind == "blocks":
+        bounds = [0, *sorted(random.integers(len(A) + 1, size=2).tolist()), len(A)]
+        parts = [X.row_range(*span) for span in pairwise(bounds)]
+        return Blocks(parts.__getitem__, bounds, A.shape[1], X.n_entries), A.astype(float)
     shift = random.standard_normal(A.shape[1])
     return (Shifted(X, shift), A + shift) if kind == "shifted" else (X, A.astype(float))
 
@@ -59,7 +65,7 @@ def check(kind, dtype, n, d, k, density, bias, seed):
     rows = np.flatnonzero(random.random(n) < 0.5)
     assert_allclose(X.take(rows).dot(W), A[rows] @ W, **exact)
     if kind != "computed":
-        twofold = WithColumns(X)
+        twofold = WithColumns(X, lambda part: lambda: part)
         assert_allclose(twofold.dot(W), A @ W, **exact)
         assert_allclose(twofold.transposed_dot(R[:, :1]), A.T @ R[:, :1], **exact)
 

@@ -8,12 +8,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from forcing import forced
 from reference import make_data, write_libsvm
 
 import pylinear
 from pylinear import progress
 from pylinear.places import cluster as clusters
 from pylinear.settings import Settings
+from pylinear.solvers.plan import Method
 from pylinear.workflow.loading import load, load_onto
 from pylinear.workflow.search import search
 from pylinear.workflow.space import Space
@@ -21,7 +23,7 @@ from pylinear.workflow.training import train
 from pylinear.workflow.validation import Validation
 
 JOBS = [
-    *(Settings(solver) for solver in (0, 1, 3, 4, 11, 13, 21)),
+    *(Settings(solver) for solver in (0, 1, 3, 4, 5, 6, 11, 13, 21)),
     Settings(3, bias=1.0, free_bias=True, balanced=True),
     Settings(scale="standard", bias=1.0, calibrate=True),
     Settings(mapping="orf", components=30, scale="minmax"),
@@ -72,6 +74,42 @@ def test_the_model_is_the_same_in_every_place(settings, elsewhere, path):
     assert np.abs(there.scores(X) - here.scores(X)).max() < 0.02 * np.abs(here.scores(X)).max()
     if settings.calibrate:
         np.testing.assert_allclose(there.probabilities(X), here.probabilities(X), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("settings", "method"),
+    [
+        *((Settings(solver, bias=1.0), Method.DUAL_ASCENT) for solver in (0, 1, 3, 4, 11)),
+        (Settings(0, softmax=True), Method.DUAL_ASCENT),
+        (Settings(1, bias=1.0, free_bias=True, balanced=True), Method.DUAL_ASCENT),
+        (Settings(5), Method.L1_BY_COLUMNS),
+        (Settings(6, bias=1.0, free_bias=True, scale="standard"), Method.L1_BY_COLUMNS),
+        (Settings(2, l1_ratio=0.5), Method.L1_BY_COLUMNS),
+        (Settings(5, mapping="orf", components=30, bits=8), Method.L1_BY_COLUMNS),
+    ],
+)
+def test_coordinate_methods_reach_the_optimum_over_blocks(settings, method, path):
+    settings = settings._replace(C=0.1)
+    least = train(load(path, settings), settings._replace(eps=1e-6)).training["objective"]
+    streamed = load(path, settings._replace(memory=100_000))._replace(budget=1e6)
+    with forced(method):
+        record = train(streamed, settings).training
+    assert record["converged"]
+    assert record["objective"] - record["duality_gap"] <= least <= record["objective"] * (1 + 1e-6)
+
+
+def test_ascent_over_blocks_hands_its_duals_to_newtons_method(path):
+    settings = Settings(3)
+    streamed = load(path, settings._replace(memory=100_000))._replace(budget=1e6)
+    with forced(Method.DUAL_ASCENT, Method.NEWTON, time_allowed=1e5):
+        value = train(streamed, settings).training["objective"]
+    assert value == pytest.approx(train(load(path, settings), settings).training["objective"], 1e-3)
+
+
+def test_wide_l1_is_refused_where_its_rows_cannot_be_in_one_process(cluster, tmp_path):
+    (tmp_path / "wide").write_text("".join(f"{i % 2} {i + 1}:1\n" for i in range(5000)))
+    with pytest.raises(pylinear.PylinearError, match="leave out --cluster"):
+        train(load_onto(cluster, str(tmp_path / "wide"), Settings(6)), Settings(6))
 
 
 def test_a_search_is_the_same_in_every_place(elsewhere, path):
@@ -163,4 +201,3 @@ def test_a_full_cache_disk_is_named_and_nothing_is_left(shell):
     assert "can't write the cache" in done.stderr
     assert Path("m").read_text() == "old\n"
     assert not os.listdir("cache")
-    assert "-s 0 can" in shell("pylinear-train -s 6 --memory 16M big m", status=1).stderr

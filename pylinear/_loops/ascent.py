@@ -5,7 +5,7 @@ import cython
 from cython.cimports.libc.math import INFINITY
 from cython.cimports.libc.stdint import int32_t, uint64_t
 from cython.cimports.pylinear._loops.cpu import prefetch
-from cython.cimports.pylinear._loops.rows import Row, Rows, column_at, value_at
+from cython.cimports.pylinear._loops.rows import Row, column_at, value_at
 from cython.cimports.pylinear._loops.sweep import look_ahead, shuffle
 
 Index = cython.typedef(cython.Py_ssize_t)
@@ -16,17 +16,22 @@ CACHE_BYTES = cython.declare(Index, 1 << 20)  # larger weights are worth prefetc
 
 @cython.cclass
 class Ascent:
-    def bind(self, X: Rows, W: cython.double[:, ::1], active, eager, rises):
+    def bind(self, W: cython.double[:, ::1], active, eager, rises):
         """W may have spare columns. The other arrays have a place for each row."""
-        self.X, self.W, self.weights = X, cython.address(W[0, 0]), W
+        self.W, self.weights = cython.address(W[0, 0]), W
         self.stride, self.is_wide = W.shape[1], 8 * W.shape[0] * W.shape[1] > CACHE_BYTES
         self.active, self.eager, self.rises = active, eager, rises
 
-    def damp_steps(self, damping: cython.const[cython.float][::1] | None, added: Rows):
-        """Steps add these damping of the stored columns of `added`, which is X but for its bias."""
-        self.kept_damping, self.added, self.damping = damping, added, cython.NULL
+    def read(self, X, damping: cython.const[cython.float][::1] | None, added_bias):
+        """Steps will score the rows of X, and add them with this `damping` and this bias."""
+        self.X, self.added = X.rows, X.with_bias(added_bias).rows
+        self.kept_damping, self.damping = damping, cython.NULL
         if damping is not None:
             self.damping = cython.address(damping[0])
+
+    def release(self):
+        """Let go of the rows. No sweep may follow until some are read."""
+        self.X = self.added = None
 
     @cython.cfunc
     @cython.nogil

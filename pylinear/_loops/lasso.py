@@ -2,8 +2,8 @@
 """Coordinate descent on a quadratic plus Σ penaltiesⱼ·|wⱼ|. A sweep visits `order` at random."""
 
 import cython
-from cython.cimports.libc.math import fabs
-from cython.cimports.libc.stdint import int32_t, int64_t, uint64_t
+from cython.cimports.libc.math import INFINITY, fabs
+from cython.cimports.libc.stdint import int32_t, int64_t
 from cython.cimports.pylinear._loops.cpu import prefetch
 from cython.cimports.pylinear._loops.rows import Row, Rows, value_at
 from cython.cimports.pylinear._loops.sweep import shuffle
@@ -43,46 +43,55 @@ Sample = cython.struct(
 )
 
 
-def sweep_gram(
+def descend_on_gram(
     gram: Rows,
     diagonal: cython.const[cython.double][::1],
     penalties: cython.const[cython.double][::1],
     w: cython.double[::1],
     gradient: cython.double[::1],
     order: int32_t[::1],
-    seed: uint64_t,
+    max_sweeps: Index,
+    enough: cython.double,
 ):
     """The quadratic's Hessian is `gram`, and its `gradient` is kept up to date.
 
-    Returns the largest violation of optimality that was met.
+    Returns the number of sweeps, and whether the last met no violation of optimality over `enough`.
     """
     position: Index
-    largest: cython.double = 0
+    n_sweeps: Index = 0
+    largest: cython.double = INFINITY
     with cython.nogil:
-        shuffle(cython.address(order[0]), order.shape[0], seed)
-        for position in range(order.shape[0]):
-            j: Index = order[position]
-            largest = max(largest, _violation(w[j], gradient[j], penalties[j]))
-            new: cython.double = _minimiser(w[j], gradient[j], diagonal[j], penalties[j])
-            if new != w[j]:
-                gram.add(j, new - w[j], cython.address(gradient[0]))
-                w[j] = new
-    return largest
+        while largest > enough and n_sweeps < max_sweeps:
+            n_sweeps, largest = n_sweeps + 1, 0
+            shuffle(cython.address(order[0]), order.shape[0], n_sweeps)
+            for position in range(order.shape[0]):
+                j: Index = order[position]
+                largest = max(largest, _violation(w[j], gradient[j], penalties[j]))
+                new: cython.double = _minimiser(w[j], gradient[j], diagonal[j], penalties[j])
+                if new != w[j]:
+                    gram.add(j, new - w[j], cython.address(gradient[0]))
+                    w[j] = new
+    return n_sweeps, largest <= enough
 
 
 @cython.final
 @cython.cclass
 class Sweeper:
-    """The Hessian is XᵀDX. Column j of X is row `features[j]` of `columns`, plus an offset.
+    """The Hessian is XᵀDX. Column j of X is row `features[j]` of its block, plus an offset.
 
-    `columns` is sparse, with int32 indices. `table` has a row of `Feature` for each column, and
+    `fetch(b)` gives the block of the columns from `bounds[b]` up to `bounds[b + 1]`, as sparse rows
+    with int32 indices. An `order` must list one block's columns after another's, and is shuffled
+    only within each block. `table` has a row of `Feature` for each column, and
     `samples` a row of `Sample` for each of X's rows, in multiples of `unit` and with `weighted` 0.
 
     XᵀDX is the Hessian of the centred columns plus ΣD·mean·meanᵀ. A sweep feels only the part
     `stiffness` of that last term, and for the rest takes the scores' mean to stay at `anchor`.
     """
 
-    columns: Rows
+    fetch: object
+    bounds: cython.const[int64_t][::1]
+    block: Index
+    columns: Rows  # of that block
     features: cython.const[int64_t][::1]
     table: cython.double[:, ::1]
     samples: cython.float[:, ::1]
@@ -99,8 +108,9 @@ class Sweeper:
     streak: Index  # of extrapolations since the last turn
     n_sweeps = cython.declare(Index, visibility="readonly")
 
-    def __init__(self, columns, features, table, samples, unit, total_curvature):
-        self.columns, self.features, self.table = columns, features, table
+    def __init__(self, fetch, bounds, features, table, samples, unit, total_curvature):
+        self.fetch, self.bounds, self.block = fetch, bounds, -1
+        self.features, self.table = features, table
         self.samples, self.unit = samples, unit
         self.total_curvature, self.stiffness = total_curvature, 1
         self.first = cython.cast(cython.pointer[Sample], cython.address(self.samples[0, 0]))
@@ -119,10 +129,18 @@ class Sweeper:
     def column(self, j: Index) -> Row:
         return self.columns.row(self.features[j])
 
-    def measure(self, reach: cython.double, start: Index, stop: Index):
-        """Fill in these features, so that none of them moves a score by more than `reach`."""
+    def read(self, block: Index):
+        self.columns = None  # or two blocks would be held at once
+        self.columns, self.block = self.fetch(block), block
+
+    def measure(self, reach: cython.double, first: Index, start: Index, stop: Index):
+        """Fill in these features of the block that was read, counted from its `first`.
+
+        None of them will move a score by more than `reach`.
+        """
         j: Index
         p: Index
+        start, stop = first + start, first + stop
         with cython.nogil:
             for j in range(start, stop):
                 self.columns.prefetch_entries(self.features[min(j + 4, stop - 1)])
@@ -175,11 +193,14 @@ class Sweeper:
         Returns the most by which a gradient exceeded its penalty.
         """
         position: Index
+        stop: Index = 0
         excess: cython.double = 0
         with cython.nogil:
-            self.begin(order)
+            self.n_sweeps += 1
             for position in range(order.shape[0]):
-                j: Index = self.visit(order, position)
+                if position == stop:
+                    stop = self.begin_block(order, position)
+                j: Index = self.visit(order, position, stop)
                 feature, gradient = self.feature(j), self.gradient(j)
                 excess = max(excess, fabs(gradient) - feature.penalty)
                 if fabs(gradient) > feature.penalty - GUARD * feature.margin:
@@ -189,13 +210,16 @@ class Sweeper:
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
+    @cython.exceptval(-1, check=True)
     def descend(self, order: int32_t[::1]) -> cython.double:
         position: Index
+        stop: Index = 0
         energy: cython.double = 0
-        self.begin(order)
+        self.n_sweeps += 1
         for position in range(order.shape[0]):
-            j: Index = self.visit(order, position)
+            if position == stop:
+                stop = self.begin_block(order, position)
+            j: Index = self.visit(order, position, stop)
             feature, diagonal = self.feature(j), self.diagonal(j)
             best = _minimiser(feature.weight, self.gradient(j), diagonal, feature.penalty)
             change: cython.double = self.move(j, best)
@@ -204,18 +228,28 @@ class Sweeper:
 
     @cython.cfunc
     @cython.nogil
-    @cython.exceptval(check=False)
-    def begin(self, order: int32_t[::1]) -> cython.void:
-        shuffle(cython.address(order[0]), order.shape[0], self.n_sweeps)
-        self.n_sweeps += 1
+    @cython.exceptval(-1)
+    def begin_block(self, order: int32_t[::1], start: Index) -> Index:
+        """Read the block of the feature at `start`, shuffle its features, and return their end."""
+        block: Index = 0
+        stop: Index = start
+        while self.bounds[block + 1] <= order[start]:
+            block += 1
+        while stop < order.shape[0] and order[stop] < self.bounds[block + 1]:
+            stop += 1
+        if block != self.block:
+            with cython.gil:
+                self.read(block)
+        shuffle(cython.address(order[start]), stop - start, self.n_sweeps)
+        return stop
 
     @cython.cfunc
     @cython.inline
     @cython.nogil
     @cython.exceptval(check=False)
-    def visit(self, order: int32_t[::1], position: Index) -> Index:
-        """The feature at this position; those that follow it are prefetched."""
-        last: Index = order.shape[0] - 1
+    def visit(self, order: int32_t[::1], position: Index, stop: Index) -> Index:
+        """The feature at this position; those that follow it before `stop` are prefetched."""
+        last: Index = stop - 1
         far: Index = order[min(position + 8, last)]
         prefetch(self.feature(far))
         prefetch(cython.address(self.feature(far).high))

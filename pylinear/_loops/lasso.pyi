@@ -1,17 +1,20 @@
+from collections.abc import Callable
+
 from pylinear._loops.rows import Rows
 from pylinear.arrays import Array
 
 FEATURE_FIELDS: list[str]
 
-def sweep_gram(
+def descend_on_gram(
     gram: Rows,
     diagonal: Array,
     penalties: Array,
     w: Array,
     gradient: Array,
     order: Array,
-    seed: int,
-) -> float: ...
+    max_sweeps: int,
+    enough: float,
+) -> tuple[int, bool]: ...
 
 class Sweeper:
     stored_mean: float
@@ -21,14 +24,16 @@ class Sweeper:
     n_sweeps: int
     def __init__(
         self,
-        columns: Rows,
+        fetch: Callable[[int], Rows],
+        bounds: Array,
         features: Array,
         table: Array,
         samples: Array,
         unit: float,
         total_curvature: float,
     ) -> None: ...
-    def measure(self, reach: float, start: int, stop: int) -> None: ...
+    def read(self, block: int) -> None: ...
+    def measure(self, reach: float, first: int, start: int, stop: int) -> None: ...
     def sweep(self, order: Array) -> float: ...
     def accelerate(self, order: Array, count: int, enough: float, previous: Array) -> bool: ...
     def project(self, order: Array) -> float: ...

@@ -8,6 +8,8 @@ from cython.cimports.pylinear._loops.cpu import dispatched
 from cython.cimports.pylinear._loops.rows import Row, Rows, column_at, value_at
 
 Index = cython.typedef(cython.Py_ssize_t)
+
+FEW_ENTRIES = cython.declare(cython.const[Index], 4)  # too few to fill a vector register twice
 Real = cython.fused_type(cython.float, cython.double)
 
 
@@ -48,10 +50,34 @@ def add_by_target(
         for i in range(start, stop):
             for j in range(R.shape[1]):
                 scale: cython.double = R[i, j]
-                if scale != 0:
-                    if multiplied:
-                        scale *= X.dot(i, cython.address(V[j, 0]))
-                    X.add(i, scale, cython.address(out[j, 0]))
+                if scale == 0:
+                    continue
+                row: Row = X.row(i)
+                if multiplied and row.length <= FEW_ENTRIES:
+                    _add_short(X, row, scale, cython.address(V[j, 0]), cython.address(out[j, 0]))
+                    continue
+                if multiplied:
+                    scale *= X.dot(i, cython.address(V[j, 0]))
+                X.add(i, scale, cython.address(out[j, 0]))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _add_short(
+    X: Rows, row: Row, scale: cython.double, v: cython.p_const_double, out: cython.p_double
+) -> cython.void:
+    """out += scale·(x·v)·x, without the two calls that would take longer than the work."""
+    p: Index
+    total: cython.double = X.bias * v[X.n_stored] if X.bias else 0
+    for p in range(row.length):
+        total += value_at(cython.address(row), p) * v[column_at(cython.address(row), p)]
+    scale *= total
+    for p in range(row.length):
+        out[column_at(cython.address(row), p)] += scale * value_at(cython.address(row), p)
+    if X.bias:
+        out[X.n_stored] += scale * X.bias
 
 
 def add_by_target_roughly(

@@ -1,16 +1,18 @@
 from pylinear._loops.losses import Terms
 from pylinear._loops.rows import Rows
+from pylinear._loops.softmax import SoftmaxTerms
 from pylinear.arrays import Array
+from pylinear.objectives.penalties import Penalty
 
-def descend(
-    X: Rows,
-    terms: Terms,
-    W: Array,
-    al_penalty: Array,
-    multipliers: Array,
-    has_kinks: bool,
-    n_penalised: int,
-    value_at_zero: Array,
-    tolerance: float,
-    max_steps: int,
-) -> int: ...
+class SmallNewton:
+    def __init__(
+        self,
+        X: Rows,
+        terms: Terms | SoftmaxTerms,
+        penalty: Penalty,
+        W: Array,
+        has_kinks: bool,
+        al_penalty: Array,
+        multipliers: Array,
+    ) -> None: ...
+    def descend(self, value_at_zero: Array, tolerance: float, max_steps: int) -> int: ...

@@ -22,7 +22,7 @@ lazy from pylinear.model import Model
 lazy from pylinear.places.cluster import Cluster, connect
 lazy from pylinear.tables.files import advice_on, open_table
 lazy from pylinear.tables.source import Source
-lazy from pylinear.workflow.budget import budget_of, require_streaming
+lazy from pylinear.workflow.budget import budget_of
 lazy from pylinear.workflow.classes import find_classes
 lazy from pylinear.workflow.dataset import Dataset
 lazy from pylinear.workflow.loading import load, load_onto
@@ -114,7 +114,6 @@ def _start(path: str, settings: Settings) -> Model:
 
 
 def _connect(address: str, settings: Settings) -> Any:
-    require_streaming(settings, "--cluster needs")
     extras.require("dask", "--cluster")
     return connect(address, settings.threads)
 

@@ -20,7 +20,7 @@ class Computed(Matrix):
         self.n_entries = source.shape[0] * width
 
     def dot(self, W: Array) -> Array:
-        return self._stored().dot(W)
+        return self.stored().dot(W)
 
     def transposed_dot(self, R: Array) -> Array:
         X, R = self._in_use(R)
@@ -39,7 +39,7 @@ class Computed(Matrix):
         return X.column_squares(R)
 
     def row_squares(self) -> Array:
-        return self._stored().row_squares()
+        return self.stored().row_squares()
 
     def row_range(self, start: int, stop: int) -> Computed:
         return Computed(self.source.row_range(start, stop), self.transform, self.width, self.bias)
@@ -50,9 +50,9 @@ class Computed(Matrix):
     def with_bias(self, bias: float) -> Computed:
         return Computed(self.source, self.transform, self.width, bias)
 
-    def _stored(self) -> Dense:
+    def stored(self) -> Dense:
         return self.transform(self.source).with_bias(self.bias)
 
     def _in_use(self, R: Array) -> tuple[Dense, Array]:
         rows = np.flatnonzero(R.any(axis=1))
-        return self.take(rows)._stored(), R[rows]
+        return self.take(rows).stored(), R[rows]

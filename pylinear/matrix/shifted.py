@@ -6,13 +6,14 @@ import numpy as np
 
 from pylinear.arrays import Array
 from pylinear.matrix.base import Matrix
+from pylinear.matrix.blocks import Blocks
 from pylinear.matrix.stored import Stored
 
 
 class Shifted(Matrix):
     """S + 1·shiftᵀ"""
 
-    def __init__(self, stored: Stored, shift: Array) -> None:
+    def __init__(self, stored: Stored | Blocks, shift: Array) -> None:
         self.stored, self.shift = stored, shift
         self.shape, self.n_entries = stored.shape, stored.n_entries
 

@@ -1,9 +1,12 @@
 """Rows with only their entries other than 0 stored."""
 
+from collections.abc import Callable
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
 
+from pylinear import parallel
 from pylinear._loops import products
 from pylinear._loops.rows import Rows
 from pylinear.arrays import Array
@@ -22,6 +25,9 @@ class Sparse(Stored):
 
     def _compile(self) -> Rows:
         return Rows(self.values, self.indices, self.starts, self.n_stored_columns, self.bias)
+
+    def _over_rows(self, fill: Callable[[int, int], None], work: float) -> None:
+        over_even_ranges(fill, self.starts, work)
 
     def row_range(self, start: int, stop: int) -> Self:
         starts = self.starts[start : stop + 1]
@@ -54,3 +60,18 @@ class Sparse(Stored):
         if shift.any():
             values += shift[self.indices]
         return Sparse(values, self.indices, self.starts, self.shape[1])
+
+
+def even_bounds(starts: Array, n_parts: int) -> list[int]:
+    """Where to cut rows whose entries begin at `starts`, into parts with about equally many."""
+    inner = starts.searchsorted([part * int(starts[-1]) // n_parts for part in range(1, n_parts)])
+    return [0, *inner.tolist(), len(starts) - 1]
+
+
+def over_even_ranges(function: Callable[[int, int], None], starts: Array, work: float) -> None:
+    """Call `function(start, stop)` on such parts. Their times differ, so a thread gets several."""
+    n_parts = min(int(work // parallel.MIN_TASK_WORK), 4 * parallel.thread_count())
+    if n_parts < 2 or parallel.thread_count() == 1:
+        function(0, len(starts) - 1)
+    else:
+        parallel.each(lambda span: function(*span), pairwise(even_bounds(starts, n_parts)))

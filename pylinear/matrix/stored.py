@@ -1,7 +1,7 @@
 """What dense and sparse matrices share: all that compiled loops over their rows can do."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from functools import cached_property, partial, reduce
 from operator import iadd
@@ -67,7 +67,7 @@ class Stored(Matrix):
         def fill(start: int, stop: int) -> None:
             products.dot(self.rows, W, out, np.empty(W.shape[1]), start, stop)
 
-        parallel.over_ranges(fill, self.shape[0], self._work(W.shape[1]))
+        self._over_rows(fill, self._work(W.shape[1]))
         return out
 
     def transposed_dot(self, R: Array) -> Array:
@@ -114,7 +114,7 @@ class Stored(Matrix):
         """With float32 `shares`, each column's square counts for its own."""
         out = np.empty(self.shape[0])
         fill = partial(products.square_rows, self.rows, shares, out)
-        parallel.over_ranges(fill, len(out), self.n_entries)
+        self._over_rows(fill, self.n_entries)
         return out
 
     def add_grams(self, R: Array, out: Sequence[Array]) -> None:
@@ -147,6 +147,9 @@ class Stored(Matrix):
         counts = np.zeros(self.shape[1], np.int64)
         products.count_columns(self.rows, counts, 0, self.shape[0])
         return counts
+
+    def _over_rows(self, fill: Callable[[int, int], None], work: float) -> None:
+        parallel.over_ranges(fill, self.shape[0], work)
 
     def _work(self, n_targets: float) -> float:
         return self.n_entries * (1 + n_targets / VECTOR_WIDTH)

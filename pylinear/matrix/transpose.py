@@ -1,18 +1,18 @@
-"""A matrix in memory with a second copy of its entries, by columns."""
+"""A matrix with a second copy of its entries, by columns."""
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
 from pylinear import parallel
-from pylinear._loops import products, transpose
+from pylinear._loops import transpose
 from pylinear.arrays import Array
 from pylinear.matrix.base import Matrix
+from pylinear.matrix.blocks import Blocks
 from pylinear.matrix.shifted import Shifted
-from pylinear.matrix.sparse import Sparse
+from pylinear.matrix.sparse import Sparse, even_bounds
 from pylinear.matrix.stored import Stored
 
 # A pass by columns is about this many times quicker than one by rows, which misses the cache if
@@ -20,14 +20,25 @@ from pylinear.matrix.stored import Stored
 COLUMN_SPEEDUP = 3
 
 
-class WithColumns(Matrix):
-    """Column j of X is row j of `columns`, plus `offsets[j]`."""
+# Puts a matrix out of memory, and returns the function that fetches it.
+type Write = Callable[[Sparse], Callable[[], Sparse]]
 
-    def __init__(self, X: Matrix) -> None:
+
+class WithColumns(Matrix):
+    """Column j of X is row j of `columns`, plus `offsets[j]`. Its entries begin at `starts[j]`."""
+
+    def __init__(self, X: Matrix, write: Write | None = None) -> None:
+        """Rows that are in blocks need `write`, and get their columns in as many blocks."""
         stored, shift = (X.stored, X.shift) if isinstance(X, Shifted) else (X, 0)
-        assert isinstance(stored, Stored), "rows that are computed at each use cannot be held"
+        if isinstance(stored, Blocks):
+            assert write
+            self.columns, self.starts = _transposed_blocks(stored, write)
+        else:
+            assert isinstance(stored, Stored), "rows that are computed at each use cannot be held"
+            self.columns = Blocks.of(columns := transposed(stored))
+            self.starts = columns.starts
         self.X, self.shape, self.n_entries = X, X.shape, X.n_entries
-        self.columns, self.offsets = transposed(stored), np.zeros(X.shape[1])
+        self.offsets = np.zeros(X.shape[1])
         self.offsets[stored.n_stored_columns :] = stored.bias
         self.offsets += shift
         self.squares = self.columns.row_squares()  # of each column's entries and of its offset
@@ -41,13 +52,12 @@ class WithColumns(Matrix):
         return scores
 
     def transposed_dot(self, R: Array) -> Array:
-        if R.shape[1] > 1 or COLUMN_SPEEDUP * np.count_nonzero(R) < R.size:
+        is_in_memory = len(self.columns.spans) == 1
+        if is_in_memory and (R.shape[1] > 1 or COLUMN_SPEEDUP * np.count_nonzero(R) < R.size):
             return self.X.transposed_dot(R)
-        out, R = np.empty((self.shape[1], 1)), np.ascontiguousarray(R)
-        fill = partial(products.dot, self.columns.rows, R, out, np.empty(1))
-        over_columns(fill, self.columns.starts)
+        out = self.columns.dot(R)
         if self.offsets.any():
-            out[:, 0] += R.sum() * self.offsets
+            out += np.outer(self.offsets, R.sum(axis=0))
         return out
 
     def add_grams(self, R: Array, out: Sequence[Array]) -> None:
@@ -69,13 +79,6 @@ class WithColumns(Matrix):
         return self.X.with_bias(bias)
 
 
-def over_columns(function: Callable[[int, int], None], starts: Array) -> None:
-    """Call `function(start, stop)` on ranges of columns with about equal numbers of entries."""
-    n_parts = min(int(starts[-1]) // parallel.MIN_TASK_WORK + 1, 4 * parallel.thread_count())
-    inner = starts.searchsorted([part * starts[-1] // n_parts for part in range(1, n_parts)])
-    parallel.each(lambda span: function(*span), pairwise([0, *inner, len(starts) - 1]))
-
-
 def transposed(X: Stored) -> Sparse:
     """The stored columns of X as rows, with int32 indices; the row for a bias is empty."""
 
@@ -87,13 +90,38 @@ def transposed(X: Stored) -> Sparse:
     for counts in reversed(cursors):  # each part's entries end where the next one's begin
         ends = np.subtract(ends, counts, out=counts)
     starts = np.append(cursors[0], X.n_entries)
-    values, indices = np.empty(X.n_entries, X.values.dtype), np.empty(X.n_entries, np.int32)
+    values = np.empty(X.n_entries, np.result_type(X.values, np.float32))
+    indices = np.empty(X.n_entries, np.int32)
 
     def scatter(part: int) -> None:
         transpose.scatter(X.rows, cursors[part], values, indices, *spans[part])
 
     parallel.each(scatter, range(len(spans)))
     return Sparse(values, indices, starts, X.shape[0])
+
+
+def _transposed_blocks(X: Blocks, write: Write) -> tuple[Blocks, Array]:
+    """Each block of rows is transposed alone, and each block of columns takes its part of all."""
+    tiles = list(X.each(lambda block, _: write(transposed(block))))
+    starts = sum(tile().starts for tile in tiles)
+    assert not isinstance(starts, int)
+    bounds = even_bounds(starts, len(tiles))
+
+    def gathered(span: tuple[int, int]) -> Callable[[], Sparse]:
+        own = starts[span[0] : span[1] + 1] - starts[span[0]]
+        values, indices = np.empty(own[-1], dtype), np.empty(own[-1], np.int32)
+        cursors = own[:-1].copy()
+        for tile, rows in zip(tiles, X.spans, strict=True):
+            part = tile().row_range(*span)
+            lengths, shifts = np.diff(part.starts), cursors - part.starts[:-1]
+            places = shifts.repeat(lengths) + np.arange(part.n_entries)
+            values[places], indices[places] = part.values, part.indices + rows.start
+            cursors += lengths
+        return write(Sparse(values, indices, own, X.shape[0]))
+
+    dtype = np.result_type(*(tile().values.dtype for tile in tiles))
+    blocks = list(parallel.stream(gathered, pairwise(bounds), ahead=1))
+    return Blocks(lambda number: blocks[number](), bounds, X.shape[0], int(starts[-1])), starts
 
 
 def within(columns: Sparse, chosen: Array, is_kept: Array) -> Sparse:

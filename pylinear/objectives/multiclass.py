@@ -4,12 +4,12 @@ A row of class y and cost c has the duals c·(e_y − p), where p is a probabili
 Hessian in the scores is diag(h) − hhᵀ/Σh, and h is what is kept as its curvature.
 """
 
-from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
 
 from pylinear._loops.crammer_singer import Joint
+from pylinear._loops.softmax import SoftmaxTerms
 from pylinear.arrays import Array, DType
 from pylinear.matrix import Matrix
 from pylinear.objectives.losses import (
@@ -25,9 +25,6 @@ from pylinear.objectives.losses import (
 )
 from pylinear.objectives.shards import Examples
 from pylinear.places import Spread
-
-BLOCK_CELLS = 1 << 16  # of scores, so that NumPy's temporaries stay in the cache
-LEAST_LOGIT = -600.0  # below the greatest; smaller chances would turn subnormal, which is slow
 
 
 class Coupled(Losses):
@@ -147,22 +144,10 @@ class Softmax(Coupled):
 
     def evaluate(self, examples: Examples, scores: Array, multipliers: Array | None) -> Evaluation:
         duals, curvature = np.empty(scores.shape, order="F"), np.empty(scores.shape, order="F")
-        classes, costs = self.classes_and_costs(examples)
+        rows = self.classes_and_costs(examples)
 
         def loop(sums: Array, start: int, stop: int) -> None:
-            for rows in self._blocks(start, stop):
-                block, own = scores[rows], (np.arange(rows.stop - rows.start), classes[rows])
-                greatest, odds = _odds(block)
-                own_odds, odds[own] = odds[own], 0
-                other_odds = odds.sum(axis=1)
-                scale = costs[rows] / (own_odds + other_odds)
-                np.multiply(odds, scale[:, None], out=curvature[rows])
-                np.negative(curvature[rows], out=duals[rows])
-                duals[rows][own], curvature[rows][own] = other_odds * scale, own_odds * scale
-                # Summed in this order, a loss far below the rounding error of 1 is still exact.
-                losses = np.log1p(other_odds + (own_odds - 1)) + (greatest - block[own])
-                n_curved = self.width * np.count_nonzero(costs[rows])
-                sums[:, 0] += costs[rows] @ losses, 0, 0, n_curved, 2 * scale @ other_odds
+            SoftmaxTerms(*rows).evaluate(scores.T, duals.T, curvature.T, sums, start, stop)
 
         return Evaluation(duals, curvature, self.sum_over_rows(loop, scores, len(Sums._fields)))
 
@@ -174,18 +159,10 @@ class Softmax(Coupled):
         changes: Array,
         steps: Array,
     ) -> Array:
-        classes, costs = self.classes_and_costs(examples)
+        rows = self.classes_and_costs(examples)
 
         def loop(sums: Array, start: int, stop: int) -> None:
-            for rows in self._blocks(start, stop):
-                change = changes[rows]
-                _, odds = _odds(scores[rows] + steps[0] * change)
-                change = change - change[np.arange(len(change)), classes[rows], None]
-                totals = odds.sum(axis=1)
-                odds *= change
-                mean = odds.sum(axis=1) / totals
-                variance = np.einsum("ij,ij->i", odds, change) / totals - mean**2
-                sums[:, 0] += -costs[rows] @ mean, costs[rows] @ variance
+            SoftmaxTerms(*rows).along(scores.T, changes.T, steps, sums, start, stop)
 
         return self.sum_over_rows(loop, scores, 2)
 
@@ -207,18 +184,6 @@ class Softmax(Coupled):
     def pieces(self, examples: Examples) -> Pieces:
         costs, margins, slopes = self._differences(examples)
         return Pieces(costs, 0 * margins, slopes, entropy_psi)
-
-    def _blocks(self, start: int, stop: int) -> Iterator[slice]:
-        size = BLOCK_CELLS // self.width + 1
-        return (slice(first, min(first + size, stop)) for first in range(start, stop, size))
-
-
-def _odds(scores: Array) -> tuple[Array, Array]:
-    """Each row's greatest score, and exp(scores − greatest)."""
-    greatest = scores.max(axis=1)
-    logits: Array = scores - greatest[:, None]
-    logits.clip(min=LEAST_LOGIT, out=logits)
-    return greatest, np.exp(logits, out=logits)
 
 
 def _normalised(curvature: Array) -> Array:

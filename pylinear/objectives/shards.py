@@ -1,5 +1,6 @@
 """Training rows as the solvers see them."""
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,9 @@ from pylinear.arrays import Array
 from pylinear.costs import Shape
 from pylinear.matrix import ENTRY_BYTES, Matrix, Stored
 from pylinear.places import Local, Spread
+lazy from pylinear.matrix.blocks import Blocks
+lazy from pylinear.matrix.computed import Computed
+lazy from pylinear.matrix.shifted import Shifted
 
 EMPTY_FOLD = "every training row of a fold has weight 0; use fewer folds"
 COPIED_BYTES = 1 << 25  # of rows, that all folds together may hold besides the original
@@ -89,10 +93,56 @@ class Shards(NamedTuple):
             n_entries=self.n_entries * len(rows) // self.n_rows,
         )
 
+    def joined(self) -> Shards:
+        """As one shard, whose labels are in memory. Its rows still take turns there."""
+        X, examples = self.X, self.examples
+        if X.whole is not None:
+            return self
+        assert isinstance(X, Local)
+        parts = examples.sum(lambda part: [part])
+        bounds = np.cumsum([0, *(len(part.y) for part in parts)]).tolist()
+        shift = reduce(_either, X.sum(_shifts), None)
+        bias = _stored_part(X.pieces[0]().row_range(0, 1), None).bias
+        shape = bounds, self.n_columns - (bias >= 0), self.n_entries
+        blocks = Blocks(lambda number: _stored_part(X.pieces[number](), shift), *shape, bias)
+        y, weights = np.concatenate([part.y for part in parts]), None
+        if parts[0].weights is not None:
+            weights = np.concatenate([part.row_weights for part in parts])
+        whole = blocks if shift is None else Shifted(blocks, shift)
+        return self._replace(X=Local.of(whole), examples=Local.of(Examples(y, weights)))
+
+    def parted(self, values: Array) -> Spread[Array]:
+        """Values with a row for each row of `joined`, in Fortran order and in these shards."""
+        if self.X.whole is not None:
+            return Local.of(np.asfortranarray(values))
+        return self.examples.derive(lambda part: np.asfortranarray(values[part.span]))
+
+    def is_stored(self) -> bool:
+        """Whether compiled loops in this process can read every shard's rows as they are."""
+        return isinstance(self.X, Local) and not self.X.sum(lambda X: not isinstance(X, Stored))
+
     def in_memory(self) -> tuple[Stored, Examples] | None:
         """The rows, if they can be visited one at a time in any order."""
         X, examples = self.X.whole, self.examples.whole
         return (X, examples) if isinstance(X, Stored) and examples is not None else None
+
+
+def _shifts(X: Matrix) -> list[Array]:
+    return [X.shift] if isinstance(X, Shifted) else []
+
+
+def _either(first: Array | None, second: Array) -> Array:
+    return second if first is None else np.where(first, first, second)
+
+
+def _stored_part(X: Matrix, shift: Array | None) -> Stored:
+    """X − shift. Where a shard's column has no zeros, its entries have taken that shift in."""
+    part, own = (X.stored, X.shift) if isinstance(X, Shifted) else (X, 0)
+    part = part.stored() if isinstance(part, Computed) else part
+    assert isinstance(part, Stored)
+    if shift is None or not (excess := (own - shift)[: part.n_stored_columns]).any():
+        return part
+    return part.scaled(np.ones(len(excess)), excess)
 
 
 def _kept_rows(examples: Examples, factor: int) -> Array:

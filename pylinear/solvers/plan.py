@@ -9,10 +9,12 @@ from collections.abc import Callable
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from pylinear import costs
-from pylinear.objectives.losses import OneClassHinge, Separable, SquaredHinge
+from pylinear import costs, parallel
+from pylinear.errors import PylinearError
+from pylinear.objectives.losses import Losses, OneClassHinge, Separable, SquaredHinge
 from pylinear.objectives.multiclass import Softmax
 from pylinear.objectives.objective import Objective
+from pylinear.places import Local
 from pylinear.solvers.newton.hessians import affordable_fraction
 from pylinear.solvers.newton.preconditioner import STEP_CALLS, Preconditioning
 
@@ -37,7 +39,9 @@ MAX_FACTOR_SIZE = 4200  # beyond, a Hessian and its factor take over 100 MB for 
 SMALL_HESSIAN = 300  # features; its exact solves are worth having even if there are fewer rows
 CACHED_WEIGHTS = 20_000  # the weights of wider targets crowd each other out of the cache
 ROW_STATE_BYTES = 56  # of Newton's method, for each row and each column of scores
-WEIGHT_STATE_BYTES = 160  # and for each weight, with the threads' partial sums
+COORDINATE_ROW_BYTES = 72  # the same for a coordinate method, besides the labels and squares
+MAX_WHOLE_ROWS = 2**31 - 1  # coordinate methods number rows in 32 bits
+WEIGHT_STATE_BYTES = 160  # for each weight, with the threads' partial sums
 SMALL_STATE_BYTES = 1 << 25  # batches stay below this or an eighth of the data, if they can
 MAX_STREAMED_BATCHES = 8  # each makes passes of its own, but factors save most passes
 
@@ -86,10 +90,9 @@ def choose(objective: Objective, probes: Probes, is_on_path: bool) -> Plan:
     covers, stages = covering(objective), list[Stage]()
     last_resort = _interior_point_time(objective) if Method.INTERIOR_POINT in covers else math.inf
     if objective.penalty.l1:
-        is_narrow = Method.L1_BY_HESSIAN in covers and _l1_hessian_pays(objective)
-        stages.append(
-            Stage(Method.L1_BY_HESSIAN if is_narrow else Method.L1_BY_COLUMNS, last_resort)
-        )
+        if Method.SMALL_NEWTON in covers:
+            stages.append(Stage(Method.SMALL_NEWTON))
+        stages.append(Stage(_l1_method(objective, covers), last_resort))
     else:
         if Method.FRANK_WOLFE in covers:
             stages.append(Stage(Method.FRANK_WOLFE))
@@ -109,6 +112,7 @@ def covering(objective: Objective) -> set[Method]:
     """The methods that can work on this problem, in the memory that it has."""
     shards, losses, penalty = objective
     is_stored, is_whole = shards.in_memory() is not None, shards.X.whole is not None
+    can_join = is_whole or (isinstance(shards.X, Local) and _has_room_for_every_row(objective))
     is_one_class, has_factor = isinstance(losses, OneClassHinge), _n_factors(objective) >= 1
     # The interior-point method holds its dense system a few times over.
     system_bytes = 32 * shards.n_rows * losses.width * (penalty.n_weights + 8 * losses.width)
@@ -116,12 +120,12 @@ def covering(objective: Objective) -> set[Method]:
     is_quadratic = isinstance(losses, SquaredHinge) and not (penalty.l1 or penalty.free_intercept)
     verdicts = {
         Method.NEWTON: not penalty.l1,
-        Method.SMALL_NEWTON: is_stored and has_dual_steps and _is_small(objective),
+        Method.SMALL_NEWTON: is_stored and not is_one_class and _is_small(objective),
         Method.ACTIVE_SET: is_stored and is_quadratic and _n_factors(objective) >= len(losses),
-        Method.DUAL_ASCENT: is_stored and has_dual_steps,
+        Method.DUAL_ASCENT: can_join and has_dual_steps and shards.is_stored(),
         Method.FRANK_WOLFE: is_whole and is_one_class,
-        Method.L1_BY_HESSIAN: bool(penalty.l1) and (has_factor or not is_whole),
-        Method.L1_BY_COLUMNS: bool(penalty.l1) and is_whole,
+        Method.L1_BY_HESSIAN: bool(penalty.l1) and has_factor,
+        Method.L1_BY_COLUMNS: bool(penalty.l1) and can_join,
         Method.INTERIOR_POINT: is_whole and system_bytes <= shards.working_bytes / 2,
     }
     return {method for method, covers in verdicts.items() if covers}
@@ -136,6 +140,14 @@ def plan_of(objective: Objective, *stages: Stage) -> Plan:
     return Plan(stages, _preconditioning(objective, size), size, by_target)
 
 
+def _has_room_for_every_row(objective: Objective) -> bool:
+    """Whether a coordinate method can hold its state for all rows, on every thread that it uses."""
+    shards, losses, _ = objective
+    n_states = min(len(losses), parallel.thread_count()) * losses.width
+    needed = shards.n_rows * (ROW_STATE_BYTES + COORDINATE_ROW_BYTES * n_states)
+    return needed <= shards.working_bytes and shards.n_rows <= MAX_WHOLE_ROWS
+
+
 def _n_factors(objective: Objective, size: int | None = None) -> float:
     """How many Hessians fit in memory with their factors, beside a factorisation's work space."""
     size = objective.n_weights if size is None else size
@@ -146,8 +158,7 @@ def _n_factors(objective: Objective, size: int | None = None) -> float:
 
 def _preconditioning(objective: Objective, batch_size: int) -> Preconditioning:
     shards, losses, _ = objective
-    # Every row of a softmax adds to the Gram matrix of every pair of classes.
-    n_grams = losses.width * (losses.width - 1) / 2 if isinstance(losses, Softmax) else 0
+    n_grams = _n_pairs(losses)
     is_joint_dear = n_grams > losses.width * affordable_fraction(shards.shape)
     if not is_joint_dear and _n_factors(objective) >= batch_size:
         return Preconditioning.CHOLESKY
@@ -175,9 +186,29 @@ def _interior_point_time(objective: Objective) -> float:
 def _is_small(objective: Objective) -> bool:
     """Whether exact Hessians of all targets take less time than the interpreter does in a step."""
     shape, losses = objective.shards.shape, objective.losses
-    row_time = costs.row_outer_product(shape) + 2 * costs.row_product(shape)
-    time = len(losses) * (shape.n_rows * row_time + costs.factor(shape.n_columns))
-    return isinstance(losses, Separable) and time <= STEP_CALLS * costs.CALL
+    n_grams = max(_n_pairs(losses), 1)
+    row_time = n_grams * costs.row_outer_product(shape) + 2 * losses.width * costs.row_product(
+        shape
+    )
+    time = len(losses) * (shape.n_rows * row_time + costs.factor(objective.n_weights))
+    return isinstance(losses, Separable | Softmax) and time <= STEP_CALLS * costs.CALL
+
+
+def _n_pairs(losses: Losses) -> int:
+    """Every row of a softmax adds to the Gram matrix of every pair of classes."""
+    return math.comb(losses.width, 2) if isinstance(losses, Softmax) else 0
+
+
+def _l1_method(objective: Objective, covers: set[Method]) -> Method:
+    if Method.L1_BY_COLUMNS not in covers and Method.L1_BY_HESSIAN not in covers:
+        raise PylinearError(
+            f"with {objective.n_weights} weights, an L1 penalty needs about "
+            f"{ROW_STATE_BYTES + COORDINATE_ROW_BYTES} bytes for every row in one process; "
+            "raise --memory, and leave out --cluster"
+        )
+    is_narrow = Method.L1_BY_HESSIAN in covers and _l1_hessian_pays(objective)
+    by_hessian = is_narrow or Method.L1_BY_COLUMNS not in covers
+    return Method.L1_BY_HESSIAN if by_hessian else Method.L1_BY_COLUMNS
 
 
 def _l1_hessian_pays(objective: Objective) -> bool:
@@ -187,7 +218,7 @@ def _l1_hessian_pays(objective: Objective) -> bool:
         time += L1_FACTORS * costs.factor(objective.n_weights) / shape.n_rows
     is_narrow = objective.n_weights <= max(shape.n_rows, SMALL_HESSIAN)
     is_cheap = time <= L1_SWEEPS * costs.row_product(shape)
-    return objective.shards.X.whole is None or (is_narrow and is_cheap)
+    return is_narrow and is_cheap
 
 
 def _active_set_pays(objective: Objective) -> bool:
@@ -204,6 +235,8 @@ def _ascent_time(objective: Objective, probes: Probes) -> float:
     is_quick_anyway = not losses.has_kinks or shape.n_entries < TINY_ENTRIES
     if is_factored and affordable_fraction(shape) >= 1 and is_quick_anyway:
         return 0
+    if is_factored and objective.shards.X.whole is None:
+        return 0  # Newton's targets share their few passes over the disk
     has_few_rows = shape.n_rows < 3 * shape.n_columns
     if shape.row_length < SHORT_ROW and len(losses) == 1 and not (has_few_rows or losses.has_kinks):
         return 0

@@ -8,12 +8,13 @@ import numpy as np
 from pylinear import memory, progress
 from pylinear.arrays import Array
 from pylinear.errors import PylinearError
-from pylinear.matrix import Matrix
+from pylinear.matrix import Matrix, Stored
+from pylinear.matrix.blocks import Blocks
 from pylinear.objectives.losses import Losses, OneClassHinge, Separable
 from pylinear.objectives.objective import OVERFLOW, Objective
 from pylinear.objectives.penalties import Penalty
 from pylinear.objectives.shards import Examples, Shards
-from pylinear.places import Local, Spread
+from pylinear.places import Local
 from pylinear.settings import Settings
 from pylinear.solvers import plan as planning
 from pylinear.solvers.dual import ascent
@@ -159,7 +160,8 @@ class Solver:
         match method:
             case Method.DUAL_ASCENT:
                 start = starts.at_mean_label(objective) if start is None else start
-                return ascent.maximize(objective, self._rows(), run, start)
+                joined = objective._replace(shards=self._joined)
+                return ascent.maximize(joined, self._rows(), run, start)
             case Method.SMALL_NEWTON:
                 objective = lagrangian.softened(objective, lambda: self._mean_square, start)
                 small.minimize(
@@ -177,7 +179,7 @@ class Solver:
             case Method.L1_BY_HESSIAN:
                 proximal_newton.minimize(objective, ByHessian(objective), run, start)
             case Method.L1_BY_COLUMNS:
-                shards = objective.shards._replace(X=Local.of(self._columns))
+                shards = self._joined._replace(X=Local.of(self._columns))
                 objective = objective._replace(shards=shards)
                 proximal_newton.minimize(objective, ByColumns(self._columns), run, start)
             case Method.INTERIOR_POINT:
@@ -185,7 +187,7 @@ class Solver:
         return None
 
     def _trial(self, objective: Objective, passes: float) -> float:
-        first = objective.take(np.arange(1))
+        first = objective.take(np.arange(1))._replace(shards=self._joined)
         return ascent.relative_gap_after(first, self._rows(), self._value_at_zero(first), passes)
 
     def _value_at_zero(self, objective: Objective) -> Array:
@@ -199,10 +201,10 @@ class Solver:
         return np.asarray(np.array([known[name] for name in names]) * losses.costs)
 
     def _rows(self) -> TrainingRows:
-        in_memory, squares, settings = self.shards.in_memory(), self._squares.whole, self.settings
-        assert in_memory and squares is not None
+        X, examples, settings = self._joined.X.whole, self._joined.examples.whole, self.settings
+        assert isinstance(X, Stored | Blocks) and examples is not None
         stored = self._mean_square_and_bias()[0]
-        return TrainingRows(*in_memory, squares, stored, settings.free_bias, settings.seed)
+        return TrainingRows(X, examples, self._squares, stored, settings.free_bias, settings.seed)
 
     def _mean_square_in_ascent(self, losses: Losses) -> float:
         stored, bias = self._mean_square_and_bias()
@@ -214,17 +216,29 @@ class Solver:
         return max(self._mean_square - bias**2, 0), bias
 
     @cached_property
-    def _columns(self) -> WithColumns:
-        assert self.shards.X.whole is not None
-        return WithColumns(self.shards.X.whole)
+    def _joined(self) -> Shards:
+        return self.shards.joined()
 
     @cached_property
-    def _squares(self) -> Spread[Array]:
-        return self.shards.X.derive(_row_squares)
+    def _columns(self) -> WithColumns:
+        X, streamed = self._joined.X.whole, self.shards.X
+        assert X is not None and isinstance(streamed, Local)
+        return WithColumns(X, streamed.store and streamed.store.shelf().write)
+
+    @cached_property
+    def _squares(self) -> Array:
+        X = self._joined.X.whole
+        assert X is not None
+        return X.row_squares()
 
     @cached_property
     def _mean_square(self) -> float:
-        total, weight = self._squares.sum(_weighted_total, self.shards.examples)
+        if examples := self.shards.examples.whole:  # dual ascent may need each row's square too
+            total, weight = _weighted_total(self._squares, examples)
+        else:
+            total, weight = self.shards.X.derive(_row_squares).sum(
+                _weighted_total, self.shards.examples
+            )
         if not np.isfinite(total):
             raise PylinearError(OVERFLOW)
         return total / (weight or 1)

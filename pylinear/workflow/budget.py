@@ -12,7 +12,7 @@ from pylinear.errors import PylinearError
 from pylinear.matrix import ENTRY_BYTES
 from pylinear.places import Local
 from pylinear.settings import ALL_ROWS, Settings
-from pylinear.solvers.plan import ROW_STATE_BYTES, WEIGHT_STATE_BYTES
+from pylinear.solvers.plan import MAX_WHOLE_ROWS, ROW_STATE_BYTES, WEIGHT_STATE_BYTES
 from pylinear.workflow.classes import find_classes
 from pylinear.workflow.dataset import Dataset
 lazy from pylinear.places.store import Store
@@ -21,7 +21,6 @@ ROW_BYTES = 96  # a row's label and offset, and a solver's state for one target
 # Shares of the budget: rows that stay in one piece, pieces held in memory when they take turns,
 # the pieces that are being worked on, and a solver's own arrays.
 WHOLE_SHARE, STORE_SHARE, WORKING_SHARE, SOLVER_SHARE = 0.6, 0.25, 0.25, 0.35
-MAX_WHOLE_ROWS = 2**31 - 1  # coordinate methods number rows in 32 bits
 MAX_BLOCK_BYTES = 1 << 26
 MAX_COMPONENTS = 1 << 20
 # Besides the budget, a job may use this much: what is left of 100 MB once Python has started.
@@ -36,15 +35,6 @@ def budget_of(settings: Settings) -> float:
 def block_bytes(budget: float, n_threads: int) -> float:
     """Each thread holds a block and about as much again derived from it."""
     return min(WORKING_SHARE * budget / (2 * n_threads), MAX_BLOCK_BYTES)
-
-
-def require_streaming(settings: Settings, reason: str) -> None:
-    """The rows will not be in this process's memory, where an L1 solver needs them."""
-    if settings.l1_ratio:
-        raise PylinearError(f"--l1-ratio cannot stream its rows, which {reason}; leave it out")
-    if settings.problem.l1:
-        solver, other = settings.solver, 2 if settings.solver == 5 else 0
-        raise PylinearError(f"-s {solver} cannot stream its rows, which {reason}; -s {other} can")
 
 
 def longest_line(budget: float) -> int:
@@ -80,11 +70,7 @@ def make_room(data: Dataset, settings: Settings, n_at_once: int = 1) -> Dataset:
         row_length = _mapped_length(data, settings)
         extra += (settings.bits or 32) // 8 * row_length
     if settings.problem.l1:  # which also holds the features by columns
-        needed = ENTRY_BYTES * data.n_entries
-        needed += int(copies * data.n_rows * (extra + ENTRY_BYTES * row_length))
-        if data.X.whole is None or needed > data.budget or data.n_rows > MAX_WHOLE_ROWS:
-            require_streaming(settings, f"need {memory.describe(needed)} of memory")
-        return data
+        extra += ENTRY_BYTES * row_length
     if settings.problem.couples(3):  # so the solver cannot take a few classes at a time
         extra += ROW_STATE_BYTES * len(find_classes(data, settings).labels) * n_at_once / copies
     row_bytes = ENTRY_BYTES * stored_length + ROW_BYTES

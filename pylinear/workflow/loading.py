@@ -3,7 +3,6 @@
 Each process reads its part of the file once. The parts then agree on one set of columns.
 """
 
-import os
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain, islice
@@ -11,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pylinear import memory, parallel
+from pylinear import parallel
 from pylinear.arrays import Array
 from pylinear.errors import PylinearError
 from pylinear.formats.libsvm import NO_ROWS, Labels, Table, read_tables
@@ -29,7 +28,6 @@ from pylinear.workflow.budget import (
     budget_of,
     longest_line,
     require_room_for_features,
-    require_streaming,
 )
 from pylinear.workflow.dataset import Dataset
 lazy from pylinear.places.cluster import Cluster
@@ -65,18 +63,15 @@ class Extent(NamedTuple):
 
 def load(path: str, settings: Settings) -> Dataset:
     budget = budget_of(settings)
-    # Text is seldom over twice its parsed size, so a refusal need not wait for the reading.
-    if os.path.isfile(path) and os.path.getsize(path) > 2 * budget:
-        require_streaming(settings, f"do not fit in {memory.describe(budget)}")
     tables, extent = read_part(path, None, settings, budget)
     return Dataset(_aligned(tables, extent.feature_ids), _examples(tables, 0), *extent, budget)
 
 
-def load_in_pieces(tables: Iterator[Table], settings: Settings, budget: float) -> Dataset:
+def load_in_pieces(tables: Iterator[Table], budget: float) -> Dataset:
     """Rows that are known not to fit in the budget."""
     most = block_bytes(budget, parallel.thread_count()) / ENTRY_BYTES
     slices = (part for table in tables for part in _slices([table], most))
-    pieces, extent = _cached(slices, settings, budget)
+    pieces, extent = _cached(slices, budget)
     return Dataset(_aligned(pieces, extent.feature_ids), _examples(pieces, 0), *extent, budget)
 
 
@@ -110,13 +105,10 @@ def read_part(
             row_bytes = ENTRY_BYTES * table.X.n_entries
             require_room_for_features(len(table.feature_ids), budget, row_bytes)
         return Local.of(table), _extent(table)
-    return _cached(chain(_slices(head, most), tables), settings, budget)
+    return _cached(chain(_slices(head, most), tables), budget)
 
 
-def _cached(
-    tables: Iterator[Table], settings: Settings, budget: float
-) -> tuple[Local[Table], Extent]:
-    require_streaming(settings, f"do not fit in {memory.describe(budget)}")
+def _cached(tables: Iterator[Table], budget: float) -> tuple[Local[Table], Extent]:
     store = Store(STORE_SHARE * budget)
     shelf, pieces, extent = store.shelf(), [], _extent(_no_rows())
     for table in tables:

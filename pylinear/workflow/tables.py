@@ -34,7 +34,7 @@ def load_table(source: Source, roles: Roles, settings: Settings, weights: Array 
     if ENTRY_BYTES * (table.n_entries + table.n_rows) <= WHOLE_SHARE * budget:
         data = Dataset.of(Table(*_whole(table), *columns), budget)
     else:
-        data = load_in_pieces((Table(*rows, *columns) for rows in table.blocks()), settings, budget)
+        data = load_in_pieces((Table(*rows, *columns) for rows in table.blocks()), budget)
     data = data._replace(encoding=table.encoding)
     return data if table.weights is None else data.weighted(table.weights)
 

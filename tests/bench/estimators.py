@@ -84,19 +84,22 @@ def small_fits():
     raw, y = datasets.load_iris(return_X_y=True)
     X = preprocessing.scale(raw)
     header("Estimator", "Rows", "scikit-learn", "pylinear", "Ratio")
-    for kind, rows, *arrays in [
-        (linear_model.LogisticRegression, "raw", raw, y),
-        (linear_model.LogisticRegression, "standardised", X, y),
-        (svm.LinearSVC, "standardised", X, y),
-        (svm.LinearSVR, "standardised", X[:, :3], X[:, 3]),
+    for kind, keywords, rows, *arrays in [
+        (linear_model.LogisticRegression, {}, "raw", raw, y),
+        (linear_model.LogisticRegression, {}, "standardised", X, y),
+        (linear_model.LogisticRegression, {"l1_ratio": 1, "solver": "saga"}, "standardised", X, y),
+        (svm.LinearSVC, {}, "raw", raw, y),
+        (svm.LinearSVC, {}, "standardised", X, y),
+        (svm.LinearSVC, {"loss": "hinge"}, "standardised", X, y),
+        (svm.LinearSVC, {"penalty": "l1"}, "standardised", X, y),
+        (svm.LinearSVR, {}, "standardised", X[:, :3], X[:, 3]),
     ]:
         theirs, ours = (
-            1e3 * min(timeit.repeat(partial(own().fit, *arrays), number=1, repeat=50))
+            1e3 * min(timeit.repeat(partial(own(**keywords).fit, *arrays), number=1, repeat=50))
             for own in (kind, getattr(pylinear, kind.__name__))
         )
-        row(
-            f"`{kind.__name__}`", rows, f"{theirs:.1f} ms", f"{ours:.1f} ms", f"{ours / theirs:.1f}"
-        )
+        name = f"`{kind.__name__}({', '.join(f'{k}={v!r}' for k, v in keywords.items())})`"
+        row(name, rows, f"{theirs:.1f} ms", f"{ours:.1f} ms", f"{ours / theirs:.1f}")
 
 
 TABLES = {table.__name__: table for table in (softmax, elastic_net, small_fits)}

@@ -132,8 +132,8 @@ def test_a_budget_streams_the_rows_to_the_same_model():
     train = partial(pylinear.train, pd.concat([LOANS] * 150), label="Status", ignore="Id", eps=1e-6)
     whole, streamed = (train(solver=0, memory=memory).scores(NEW) for memory in (None, "16M"))
     np.testing.assert_allclose(whole, streamed, atol=1e-2)
-    with pytest.raises(ValueError, match="cannot stream"):
-        train(solver=6, memory="16M")
+    whole, streamed = (train(solver=6, memory=m).info["objective"] for m in (None, "16M"))
+    assert streamed == pytest.approx(whole)
 
 
 @pytest.mark.parametrize(

@@ -156,7 +156,6 @@ def test_the_commands_name_search_and_refuse_them(shell):
         "-s 0 --softmax --format liblinear": "cannot hold a softmax",
         "-s 3 --l1-ratio 0.5": "use -s 0, 2 or 11",
         "-s 0 --l1-ratio nan": "from 0 to 1",
-        "-s 0 --l1-ratio 0.5 --cluster local:1": "cannot stream",
     }.items():
         assert message in shell(f"pylinear-train {options} a refused", 1).stderr
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from pylinear.arrays import Array
 from pylinear.matrix import Stored
+from pylinear.matrix.blocks import Blocks
 
 BIAS_PART = 0.05  # the most that the bias may add to the diagonal of the dual's Hessian
 LEAST_DAMPING = 1e-4  # or a weight could need too many moves of its centre to get far
@@ -35,7 +36,7 @@ def bias_damping(bias: float, is_free: bool, mean_square: float, cost: float) ->
     return 1.0 if bias <= room**0.5 else max(room / bias / bias, LEAST_DAMPING)
 
 
-def common_damping(X: Stored, n_active: int, curvature_of: Curvature) -> Array | None:
+def common_damping(X: Stored | Blocks, n_active: int, curvature_of: Curvature) -> Array | None:
     """Each column's damping, if a sample shows that it shortens the rows enough."""
     row_length = X.n_entries / X.shape[0]
     stride = int(n_active * (row_length + SAMPLE_ROW_COST) / SAMPLE_ENTRIES) + 1

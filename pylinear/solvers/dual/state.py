@@ -1,11 +1,13 @@
 """The duals of one target in coordinate ascent, the weights that they give, and what moves both."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from pylinear.arrays import Array
 from pylinear.matrix import Stored
+from pylinear.matrix.blocks import Blocks
 from pylinear.matrix.layout import VECTOR_WIDTH, aligned_zeros, padded_zeros
 from pylinear.objectives.losses import Losses, Separable
 from pylinear.objectives.shards import Examples
@@ -17,14 +19,15 @@ lazy from pylinear._loops.dual import Dual
 lazy from pylinear._loops.logistic_dual import LogisticDual
 lazy from pylinear._loops.softmax_dual import SoftmaxDual
 lazy from pylinear.objectives.multiclass import CrammerSinger, Softmax
+lazy from pylinear.solvers.dual.blocks import BlockAscent
 
 MAX_CURVATURE = 200  # of a row, over the mean ‖x‖²; a sweep cannot bring more to bear
 
 
 class TrainingRows(NamedTuple):
-    """Training rows in memory, with what every target needs to know of them."""
+    """Training rows, with what every target needs to know of them."""
 
-    X: Stored
+    X: Stored | Blocks
     examples: Examples
     squares: Array  # ‖xᵢ‖²
     mean_square: float  # without the bias
@@ -36,13 +39,18 @@ class DualState:
     def __init__(self, rows: TrainingRows, losses: Losses) -> None:
         self.rows, self.losses = rows, losses
         X, n_rows = rows.X, len(rows.squares)
-        self.ascent, self.duals, self.costs, self.squares = _compiled(rows.examples, losses)
+        ascent_on, self.duals, self.costs, self.squares = _compiled(rows.examples, losses)
+        self.ascent = (
+            BlockAscent([ascent_on(span) for span in X.spans], X.spans)
+            if isinstance(X, Blocks)
+            else ascent_on(slice(None))
+        )
         is_capped = losses.has_kinks or not losses.is_piecewise
         self.caps = self.costs if is_capped else np.broadcast_to(np.inf, n_rows)
         self.padded = padded_zeros(X.shape[1], losses.width)
         self.W = self.padded[:, : losses.width]
         active, eager = np.empty((2, n_rows), np.int32)
-        self.ascent.bind(X.rows, self.padded, active, eager, np.empty(n_rows, np.float32))
+        self.ascent.bind(self.padded, active, eager, np.empty(n_rows, np.float32))
         self.proximal_term = ProximalTerm(self.W, X.n_stored_columns, rows.free_bias)
         is_far = losses.regression and rows.free_bias
         self._score_size = 1 + (rows.examples.y.std() if is_far else 0)
@@ -119,7 +127,7 @@ class DualState:
             )
         self.squares += bias_factor * max(X.bias, 0) ** 2 - counted
         self.proximal_term.extend(columns, factors)
-        self.ascent.damp_steps(damping, X.with_bias(bias_factor * X.bias).rows)
+        self.ascent.read(X, damping, bias_factor * X.bias)
 
     def _dual_value(self) -> float:
         return self.ascent.total_gain() - 0.5 * self.proximal_term.dual_square()
@@ -141,24 +149,31 @@ def _top_of_parabola(at_half: float, at_one: float) -> float:
     return min(max(slope / (2 * bend), 0), 1) if bend > 0 else 1.0
 
 
-def _compiled(examples: Examples, losses: Losses) -> tuple[Ascent, Array, Array, Array]:
-    """The compiled state, and views of its duals (n_samples, width), costs and room for ‖xᵢ‖²."""
-    n_rows = len(examples.y)
+def _compiled(
+    examples: Examples, losses: Losses
+) -> tuple[Callable[[slice], Ascent], Array, Array, Array]:
+    """What steps on a span of rows, and views of all duals, costs and room for ‖xᵢ‖²."""
+    n_rows, k = len(examples.y), losses.width
     if isinstance(losses, Separable):
         table = aligned_zeros((n_rows, 4))
         table[:, 0], table[:, 1] = losses.aims_and_costs(examples)
         views = table[:, 3:], table[:, 1], table[:, 2]
         if not losses.is_piecewise:
-            return LogisticDual(table), *views
-        return Dual(table, losses.bands[0], losses.regression, not losses.has_kinks), *views
+            return lambda rows: LogisticDual(table[rows]), *views
+        form = losses.bands[0], losses.regression, not losses.has_kinks
+        return lambda rows: Dual(table[rows], *form), *views
+    duals = np.zeros((n_rows, k))
     if isinstance(losses, Softmax):
-        table, duals = aligned_zeros((n_rows, 4)), np.zeros((n_rows, losses.width))
+        table, scratch = aligned_zeros((n_rows, 4)), np.zeros((6, k + VECTOR_WIDTH))
         table[:, 0], table[:, 1] = losses.classes_and_costs(examples)
-        rows = np.zeros((6, losses.width + VECTOR_WIDTH))
-        return SoftmaxDual(table, duals, rows), duals, table[:, 1], table[:, 2]
+        return lambda rows: SoftmaxDual(table[rows], duals[rows], scratch), duals, *table.T[1:3]
     assert isinstance(losses, CrammerSinger)
-    classes, costs = losses.classes_and_costs(examples)
-    joint, k, squares = losses.compiled(classes, costs), losses.width, np.empty(n_rows)
-    duals, watched = np.zeros((n_rows, k)), np.ones((n_rows, k), np.uint8)
-    scratch = np.empty(k, np.int32), np.empty(k + VECTOR_WIDTH)
-    return JointDual(joint, squares, duals, watched, *scratch), duals, costs, squares
+    (classes, costs), squares = losses.classes_and_costs(examples), np.empty(n_rows)
+    watched = np.ones((n_rows, k), np.uint8)
+
+    def joint_dual(rows: slice) -> JointDual:
+        joint, state = losses.compiled(classes[rows], costs[rows]), (squares, duals, watched)
+        scratch = np.empty(k, np.int32), np.empty(k + VECTOR_WIDTH)
+        return JointDual(joint, *(array[rows] for array in state), *scratch)
+
+    return joint_dual, duals, costs, squares

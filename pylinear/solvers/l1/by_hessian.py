@@ -65,15 +65,17 @@ def _descend(hessian: Array, gradient: Array, penalties: Array, w: Array) -> tup
     enough = REDUCTION * working_set(w, gradient, penalties)[1].max(initial=0)
     order = np.arange(len(w), dtype=np.int32)
     period = 10 + len(w) // 10  # sweeps that cost about as much as one exact solve
-    for sweep in range(1, MAX_SWEEPS + 1):
-        if lasso.sweep_gram(rows, diagonal, penalties, w, gradient, order, sweep) <= enough:
+    n_sweeps, state = 0, (rows, diagonal, penalties, w, gradient, order)
+    while n_sweeps < MAX_SWEEPS:
+        count, is_done = lasso.descend_on_gram(*state, period, enough)
+        n_sweeps += count
+        if is_done:
             break
-        if sweep % period == 0:
-            parallel.checkpoint()
-            change = _step_on_support(hessian, gradient, penalties, w)
-            w += change
-            gradient += hessian @ change
-    return w, sweep * (costs.CALL / 5 + 2 * costs.CELL * hessian.size)
+        parallel.checkpoint()
+        change = _step_on_support(hessian, gradient, penalties, w)
+        w += change
+        gradient += hessian @ change
+    return w, n_sweeps * (costs.CALL / 5 + 2 * costs.CELL * hessian.size)
 
 
 def _step_on_support(hessian: Array, gradient: Array, penalties: Array, w: Array) -> Array:

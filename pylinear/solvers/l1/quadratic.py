@@ -7,13 +7,16 @@ that term, its *stiffness*, and for the rest takes the mean score's change to be
 """
 
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
 from pylinear import costs
 from pylinear._loops import lasso
 from pylinear.arrays import Array
-from pylinear.matrix.transpose import WithColumns, over_columns, within
+from pylinear.matrix.blocks import Blocks
+from pylinear.matrix.sparse import Sparse, over_even_ranges
+from pylinear.matrix.transpose import WithColumns, within
 
 FEATURE = np.dtype([(name, np.float64) for name in lasso.FEATURE_FIELDS])
 # The curvature that is left along the mean, as a multiple of the Hessian's diagonal. Any less, and
@@ -31,10 +34,19 @@ class Quadratic:
         self.features = features = np.zeros(len(chosen), FEATURE)
         for name, field in dict(fields, mean=X.offsets[chosen]).items():
             features[name] = field
-        columns = X.columns
-        if np.count_nonzero(curvature) < (1 - FLAT_FRACTION) * len(curvature):
-            columns, chosen = within(columns, chosen, curvature != 0), np.arange(len(chosen))
-        lengths: Array = columns.starts[chosen + 1] - columns.starts[chosen]
+        columns, lengths = X.columns, X.starts[chosen + 1] - X.starts[chosen]
+        is_mostly_flat = np.count_nonzero(curvature) < (1 - FLAT_FRACTION) * len(curvature)
+        if (
+            is_mostly_flat
+            and len(columns.spans) == 1
+            and isinstance(whole := columns.block(0), Sparse)
+        ):
+            curved = within(whole, chosen, curvature != 0)
+            columns, chosen, lengths = (
+                Blocks.of(curved),
+                np.arange(len(chosen)),
+                np.diff(curved.starts),
+            )
         starts = np.cumulative_sum(lengths, include_initial=True)
         self.sweep_time = costs.CALL / 5 + costs.ROW * len(chosen) + costs.ENTRY * int(starts[-1])
 
@@ -42,10 +54,15 @@ class Quadratic:
         self._curvature = np.divide(curvature, self._unit, out=self._samples[:, 0])
         self.total_curvature = self._unit * self._curvature.sum(dtype=np.float64) + TINY
         table = features.view(np.float64).reshape(len(chosen), FEATURE.itemsize // 8)
-        self.sweeper = lasso.Sweeper(
-            columns.rows, chosen, table, self._samples, self._unit, self.total_curvature
-        )
-        over_columns(partial(self.sweeper.measure, reach), starts)
+        bounds = chosen.searchsorted(columns.bounds)  # of each block's features
+        places = chosen - np.repeat(columns.bounds[:-1], np.diff(bounds))
+        state = table, self._samples, self._unit, self.total_curvature
+        self.sweeper = lasso.Sweeper(lambda b: columns.block(b).rows, bounds, places, *state)
+        for block, (first, last) in enumerate(pairwise(bounds.tolist())):
+            if first < last:
+                self.sweeper.read(block)
+                own = starts[first : last + 1] - starts[first]
+                over_even_ranges(partial(self.sweeper.measure, reach, first), own, own[-1])
 
         of_mean = self.total_curvature * features["mean"] ** 2
         self.mean_shares = of_mean / (of_mean + features["variance"] + TINY)  # of the diagonal

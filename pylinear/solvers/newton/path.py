@@ -10,7 +10,6 @@ import numpy as np
 from pylinear import progress
 from pylinear.arrays import Array
 from pylinear.objectives.objective import Objective
-from pylinear.places import Local
 from pylinear.solvers.newton import steps
 from pylinear.solvers.newton.preconditioner import Preconditioner, Preconditioning
 from pylinear.solvers.newton.starts import at_mean_label
@@ -44,7 +43,7 @@ class Path:
             start = start + self.preconditioner.steps_at(losses.units, numbers, downhill)
         multipliers = None
         if duals is not None and losses.has_kinks:
-            multipliers = Local.of(np.asfortranarray(duals))
+            multipliers = objective.shards.parted(duals)
         steps.minimize(objective.at(start, multipliers), run, self.preconditioner, numbers)
         self.units[numbers] = losses.units
 
