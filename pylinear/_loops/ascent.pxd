@@ -35,5 +35,6 @@ cdef class Ascent:
     cdef void prefetch(self, Py_ssize_t far, Py_ssize_t near) noexcept nogil
     cdef void prefetch_weights(self, Py_ssize_t i, Py_ssize_t column) noexcept nogil
     cdef void add(self, Py_ssize_t i, Py_ssize_t column, double scale) noexcept nogil
+    cdef void add_lanes(self, Py_ssize_t i, const double *scales) noexcept nogil
     cdef Step step(self, Py_ssize_t i, double threshold) noexcept nogil
     cdef double revisit(self, Py_ssize_t size, double least) noexcept nogil

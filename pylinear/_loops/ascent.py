@@ -4,7 +4,7 @@
 import cython
 from cython.cimports.libc.math import INFINITY
 from cython.cimports.libc.stdint import int32_t, uint64_t
-from cython.cimports.pylinear._loops.cpu import prefetch
+from cython.cimports.pylinear._loops.cpu import dispatched, prefetch
 from cython.cimports.pylinear._loops.rows import Row, column_at, value_at
 from cython.cimports.pylinear._loops.sweep import look_ahead, shuffle
 
@@ -73,6 +73,16 @@ class Ascent:
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
+    def add_lanes(self, i: Index, scales: cython.p_const_double) -> cython.void:
+        """The same for every column of W, each with a scale of its own."""
+        if self.damping:
+            _add_damped(self, i, scales)
+        else:
+            self.added.add_many(i, scales, self.stride, self.W)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
     def step(self, i: Index, threshold: cython.double) -> Step:  # noqa: F821
         """Maximise over row i's duals. It stays active unless held by more than `threshold`."""
         return Step(0, 0, 0, False)  # noqa: F821
@@ -132,3 +142,38 @@ class Ascent:
                 eager[n_eager] = eager[position]
                 n_eager += step.rise > least / EAGER
         return rise
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _add_damped(ascent: Ascent, i: Index, scales: cython.p_const_double) -> dispatched:
+    row: Row = ascent.X.row(i)
+    stride: Index = ascent.stride
+    p: Index
+    for p in range(row.length):
+        j: Index = column_at(cython.address(row), p)
+        value: cython.double = ascent.damping[j] * value_at(cython.address(row), p)
+        _add_multiple(value, scales, stride, ascent.W + j * stride)
+    if ascent.X.bias:
+        _add_multiple(ascent.added.bias, scales, stride, ascent.W + ascent.X.n_stored * stride)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _add_multiple(
+    value: cython.double, scales: cython.p_const_double, size: Index, w: cython.p_double
+) -> cython.void:
+    sums = cython.declare(cython.double[4])
+    lane: Index
+    for _ in range(size // 4):
+        for lane in range(4):  # all loads before any store, or overlap could not be ruled out
+            sums[lane] = w[lane] + value * scales[lane]
+        for lane in range(4):
+            w[lane] = sums[lane]
+        w += 4
+        scales += 4
+    for lane in range(size % 4):
+        w[lane] += value * scales[lane]

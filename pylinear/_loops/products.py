@@ -8,9 +8,13 @@ from cython.cimports.pylinear._loops.cpu import dispatched
 from cython.cimports.pylinear._loops.rows import Row, Rows, column_at, value_at
 
 Index = cython.typedef(cython.Py_ssize_t)
-
-FEW_ENTRIES = cython.declare(cython.const[Index], 4)  # too few to fill a vector register twice
 Real = cython.fused_type(cython.float, cython.double)
+
+BLOCK = cython.declare(cython.const[Index], 256)
+# A block of such rows stays in the cache, and reading all weights before any is written is quicker.
+SHORT_ROW = cython.declare(cython.const[Index], 8)
+
+Place = cython.struct(row=Index, target=Index, scale=cython.double)  # of a non-zero in R
 
 
 def dot(
@@ -43,41 +47,29 @@ def add_by_target(
     stop: Index,
 ):
     """out += (Xᵀ(R ∘ XVᵀ))ᵀ, or (XᵀR)ᵀ if V is None. Zeros in R cost nothing."""
-    i: Index
-    j: Index
+    places = cython.declare(Place[256])
+    i: Index = start
+    j: Index = 0
+    p: Index
     multiplied: cython.bint = V is not None
     with cython.nogil:
-        for i in range(start, stop):
-            for j in range(R.shape[1]):
-                scale: cython.double = R[i, j]
-                if scale == 0:
-                    continue
-                row: Row = X.row(i)
-                if multiplied and row.length <= FEW_ENTRIES:
-                    _add_short(X, row, scale, cython.address(V[j, 0]), cython.address(out[j, 0]))
-                    continue
-                if multiplied:
-                    scale *= X.dot(i, cython.address(V[j, 0]))
-                X.add(i, scale, cython.address(out[j, 0]))
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def _add_short(
-    X: Rows, row: Row, scale: cython.double, v: cython.p_const_double, out: cython.p_double
-) -> cython.void:
-    """out += scale·(x·v)·x, without the two calls that would take longer than the work."""
-    p: Index
-    total: cython.double = X.bias * v[X.n_stored] if X.bias else 0
-    for p in range(row.length):
-        total += value_at(cython.address(row), p) * v[column_at(cython.address(row), p)]
-    scale *= total
-    for p in range(row.length):
-        out[column_at(cython.address(row), p)] += scale * value_at(cython.address(row), p)
-    if X.bias:
-        out[X.n_stored] += scale * X.bias
+        while i < stop and R.shape[1]:
+            # Listed first, since a branch on R is often mispredicted and would stall the loads.
+            count: Index = 0
+            while i < stop and count < BLOCK:
+                places[count] = Place(i, j, R[i, j])
+                count += R[i, j] != 0
+                j += 1
+                if j == R.shape[1]:
+                    i, j = i + 1, 0
+            is_short: cython.bint = count and X.row(places[0].row).length <= SHORT_ROW
+            for p in range(count if multiplied and is_short else 0):
+                places[p].scale *= X.dot(places[p].row, cython.address(V[places[p].target, 0]))
+            for p in range(count):
+                place: Place = places[p]
+                if multiplied and not is_short:
+                    place.scale *= X.dot(place.row, cython.address(V[place.target, 0]))
+                X.add(place.row, place.scale, cython.address(out[place.target, 0]))
 
 
 def add_by_target_roughly(
@@ -153,6 +145,11 @@ def add_together(
     multiplied: cython.bint = V is not None
     with cython.nogil:
         for i in range(start, stop):
+            in_use: cython.bint = False
+            for j in range(R.shape[1]):
+                in_use |= R[i, j] != 0
+            if not in_use:
+                continue
             if multiplied:
                 X.dot_many(i, cython.address(V[0, 0]), k, cython.address(scratch[0]))
             for j in range(R.shape[1]):

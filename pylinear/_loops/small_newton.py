@@ -2,6 +2,7 @@
 """The steps of `pylinear.solvers.newton.small`.
 
 Arrays of weights have a row for each target, and arrays of scores one for each column of scores.
+A target's weights are those of one class after those of another.
 """
 
 import cython
@@ -123,7 +124,7 @@ class SmallNewton:
         self.X, self.terms, self.W, self.has_kinks = X, terms, W, has_kinks
         self.al_penalty, self.multipliers = al_penalty, multipliers
         self.width, self.l1, self.l2 = penalty.width, penalty.l1, penalty.l2
-        self.is_penalised = penalty.is_penalised.astype(float)
+        self.is_penalised = penalty.is_penalised.reshape(-1, self.width).T.astype(float).ravel()
         self.gradient, self.direction, self.diagonals = np.zeros((3, *W.shape))
         self.scores, self.duals, self.curvature, self.changes = np.zeros((4, *multipliers.shape))
         self.hessians, self.room = np.zeros((2, *W.shape, W.shape[1]))

@@ -13,8 +13,8 @@ import numpy as np
 from pylinear.arrays import Array
 from pylinear.matrix import Matrix
 from pylinear.objectives.losses import Losses
-from pylinear.objectives.objective import Objective, Point, column_dots, stacked
-from pylinear.objectives.penalties import Penalty
+from pylinear.objectives.objective import Objective, Point, stacked
+from pylinear.objectives.penalties import Penalty, column_dots
 from pylinear.places import Spread
 
 

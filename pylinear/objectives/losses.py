@@ -131,6 +131,10 @@ class Losses(ABC):
     def pieces(self, examples: Examples) -> Pieces:
         """Of the first target."""
 
+    @abstractmethod
+    def row_costs(self, examples: Examples) -> Array:
+        """(n_samples, targets)"""
+
     def hessian_dot(self, X: Matrix, curvature: Array, V: Array, dtype: DType) -> Array:
         return X.weighted_normal_dot(curvature, V, dtype)
 
@@ -186,6 +190,9 @@ class Separable(Losses):
             return examples.y, member_cost * examples.row_weights
         member = examples.y == label
         return 2.0 * member - 1, np.where(member, member_cost, other_cost) * examples.row_weights
+
+    def row_costs(self, examples: Examples) -> Array:
+        return np.array([self.aims_and_costs(examples, j)[1] for j in range(len(self))]).T
 
     def evaluate(self, examples: Examples, scores: Array, multipliers: Array | None) -> Evaluation:
         duals, curvature = np.empty(scores.shape, order="F"), np.empty(scores.shape, order="F")

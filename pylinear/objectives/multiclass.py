@@ -41,6 +41,9 @@ class Coupled(Losses):
         classes = order[np.searchsorted(self.labels[order][:-1], examples.y)]
         return classes.astype(np.int32), self.class_costs[classes] * examples.row_weights
 
+    def row_costs(self, examples: Examples) -> Array:
+        return self.classes_and_costs(examples)[1][:, None]
+
     def hessian_dot(self, X: Matrix, curvature: Array, V: Array, dtype: DType) -> Array:
         changes = X.dot(V)
         totals = np.maximum(curvature.sum(axis=1), TINY)
@@ -62,7 +65,7 @@ class Coupled(Losses):
             blocks[:a, :, a] = -pairs
             blocks[earlier, :, earlier] += pairs
             blocks[a, :, a] += pairs.sum(axis=0)
-        return blocks.reshape(k * d, k * d)
+        return blocks.transpose(1, 0, 3, 2).reshape(k * d, k * d)
 
     def balanced(
         self, examples: Spread[Examples], duals: Spread[Array], total: float

@@ -12,7 +12,7 @@ from pylinear.arrays import Array, DType
 from pylinear.errors import PylinearError
 from pylinear.matrix import Matrix
 from pylinear.objectives.losses import Losses, Sums
-from pylinear.objectives.penalties import Penalty
+from pylinear.objectives.penalties import Penalty, column_dots
 from pylinear.objectives.shards import Examples, Shards
 from pylinear.places import Spread
 
@@ -51,6 +51,9 @@ class Objective(NamedTuple):
     def value(self, W: Array) -> Array:
         loss = self.shards.X.sum(_loss, self.shards.examples, self.losses, W)
         return np.asarray(loss + self.penalty.value(W))
+
+    def value_at_zero(self) -> Array:
+        return self.shards.X.sum(_loss, self.shards.examples, self.losses, np.zeros(0))
 
     def at(self, W: Array, multipliers: Spread[Array] | None = None) -> Point:
         X, examples = self.shards.X, self.shards.examples
@@ -165,17 +168,13 @@ class Arrival(NamedTuple):
         return self.objective.point(self.weights, *result)
 
 
-def column_dots(A: Array, B: Array) -> Array:
-    return np.asarray(np.vecdot(A.T, B.T))
-
-
 def stacked(W: Array, width: int) -> Array:
-    """(n_features, targets·width) as (n_features·width, targets)."""
-    return W.reshape(len(W) * width, W.shape[1] // width, order="F")
+    """(n_features, width) as one column, a feature at a time; no change if `width` is 1."""
+    return W.reshape(-1, 1) if width > 1 else W
 
 
 def unstacked(W: Array, width: int) -> Array:
-    return W.reshape(len(W) // width, W.shape[1] * width, order="F")
+    return W.reshape(-1, width) if width > 1 else W
 
 
 def _columns(array: Array, targets: Array, width: int = 1) -> Array:

@@ -14,8 +14,8 @@ type Derivatives = Callable[[Array], tuple[Array, Array]]
 class Penalty(NamedTuple):
     """l1·‖w‖₁ + ½·l2·‖w‖² + intercept_slope·b, for each column of W.
 
-    A column stacks `width` blocks of `n_columns` weights. With a free intercept, the last weight
-    of each block is b, and is not part of w. Only the one-class SVM has a slope.
+    A column has `width` weights for each of `n_columns` features. With a free intercept, those of
+    the last feature are b, and are not part of w. Only the one-class SVM has a slope.
     """
 
     n_columns: int
@@ -32,7 +32,7 @@ class Penalty(NamedTuple):
     @property
     def intercepts(self) -> slice:
         """The rows of W that are free."""
-        return slice(self.n_columns - 1, None, self.n_columns) if self.free_intercept else slice(0)
+        return slice(self.n_weights - self.width * self.free_intercept, None)
 
     @property
     def is_penalised(self) -> Array:
@@ -43,12 +43,12 @@ class Penalty(NamedTuple):
     def value(self, W: Array) -> Array:
         w, total = self._penalised(W), self.intercept_slope * W[self.intercepts].sum(axis=0)
         if self.l1:
-            total += self.l1 * np.abs(w).sum(axis=(0, 1))
-        return np.asarray(total + self.l2 / 2 * _dots(w, w))
+            total += self.l1 * np.abs(w).sum(axis=0)
+        return np.asarray(total + self.l2 / 2 * column_dots(w, w))
 
     def square(self, V: Array) -> Array:
         """‖v‖², without the intercepts."""
-        return _dots(self._penalised(V), self._penalised(V))
+        return column_dots(self._penalised(V), self._penalised(V))
 
     def add_hessian_dot(self, total: Array, V: Array) -> Array:
         if self.l2:
@@ -62,7 +62,7 @@ class Penalty(NamedTuple):
 
     def along(self, W: Array, V: Array) -> Derivatives:
         """Slope and curvature of the smooth terms at W + step·V."""
-        slope = self.l2 * _dots(self._penalised(W), self._penalised(V))
+        slope = self.l2 * column_dots(self._penalised(W), self._penalised(V))
         slope += self.intercept_slope * V[self.intercepts].sum(axis=0)
         curvature = self.l2 * self.square(V)
         return lambda steps: (slope + steps * curvature, curvature)
@@ -71,7 +71,7 @@ class Penalty(NamedTuple):
         """The largest θ ≤ 1 for which the conjugate is finite at θ·image."""
         if self.l2:
             return np.ones(image.shape[1])
-        largest = np.abs(self._penalised(image)).max(axis=(0, 1), initial=self.l1)
+        largest = np.abs(self._penalised(image)).max(axis=0, initial=self.l1)
         return np.asarray(self.l1 / largest)
 
     def conjugate(self, image: Array) -> Array:
@@ -82,10 +82,10 @@ class Penalty(NamedTuple):
         return self.square(excess) / (2 * self.l2)
 
     def _penalised(self, W: Array) -> Array:
-        """A view, of shape (width, penalised columns, targets)."""
-        blocks = W.reshape(self.width, self.n_columns, W.shape[1], copy=False)
-        return blocks[:, : self.n_columns - self.free_intercept]
+        return W[: self.intercepts.start]
 
 
-def _dots(A: Array, B: Array) -> Array:
-    return np.asarray(np.vecdot(A.mT, B.mT).sum(axis=0))
+def column_dots(A: Array, B: Array) -> Array:
+    if A.shape[1] > 1 and A.strides[1] < A.strides[0]:  # one pass, and not one for each column
+        return np.asarray(np.einsum("ij,ij->j", A, B))
+    return np.asarray(np.vecdot(A.T, B.T))

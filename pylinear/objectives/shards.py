@@ -142,7 +142,7 @@ def _stored_part(X: Matrix, shift: Array | None) -> Stored:
     assert isinstance(part, Stored)
     if shift is None or not (excess := (own - shift)[: part.n_stored_columns]).any():
         return part
-    return part.scaled(np.ones(len(excess)), excess)
+    return part.with_bias(-1).scaled(np.ones(len(excess)), excess)
 
 
 def _kept_rows(examples: Examples, factor: int) -> Array:

@@ -67,7 +67,7 @@ def _follow_central_path(objective: Objective, X: Array, examples: Examples, run
         change, left = system.solve(loss_side.ravel(), right[:, 0])
         if losses.width > 1 and not penalty.l1:
             # The loss ignores a change that all classes share, so any such part is rounding error.
-            change -= np.tile(change.reshape(losses.width, -1).mean(axis=0), losses.width)
+            change -= unstacked(change, losses.width).mean(axis=1).repeat(losses.width)
         norm_left = norm_side - norm.root[:, 0] * change[in_l1, None]
         moves = loss.move(loss_aims, left.reshape(len(X), -1)), norm.move(norm_aims, norm_left)
         return _Step(change[:, None], *moves, min(loss.reach(moves[0]), norm.reach(moves[1])))
@@ -88,7 +88,8 @@ def _follow_central_path(objective: Objective, X: Array, examples: Examples, run
             run.best.estimate[run.targets] = likely_bound
         diagonal = penalty.l2 * penalty.is_penalised
         diagonal[in_l1] += norm.root[:, 0, 0] ** 2
-        system = _System((loss.root[..., None] * X[:, None, None]).reshape(-1, len(w)), diagonal)
+        equations: Array = loss.root[:, :, None] * X[:, None, :, None]
+        system = _System(equations.reshape(-1, len(w)), diagonal)
 
         affine, gap = newton_step(0, 0), loss.products().sum() + norm.products().sum()
         # A weight that the affine step would more than halve is on its way to 0 (Tapia, 1980).

@@ -10,7 +10,8 @@ from pylinear.arrays import Array
 from pylinear.errors import PylinearError, warn
 from pylinear.matrix import Matrix
 from pylinear.objectives import certificate
-from pylinear.objectives.objective import OVERFLOW, Objective, column_dots
+from pylinear.objectives.objective import OVERFLOW, Objective
+from pylinear.objectives.penalties import column_dots
 from pylinear.objectives.shards import EMPTY_FOLD, Examples
 from pylinear.solvers.stopping import Incumbent, Run
 
@@ -75,8 +76,7 @@ def with_best_rho(objective: Objective, best: Incumbent) -> None:
     X, examples = objective.shards.X.whole, objective.shards.examples.whole
     if X is not None and examples is not None:
         mass = objective.penalty.intercept_slope
-        best.value, weights, _ = _with_best_rho(X, examples, best.columns[0][:, None], mass)
-        best.columns = [weights[:, 0]]
+        best.value, best.W, _ = _with_best_rho(X, examples, best.W, mass)
 
 
 def warn_if_void(best: Incumbent) -> None:

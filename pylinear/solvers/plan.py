@@ -43,6 +43,7 @@ COORDINATE_ROW_BYTES = 72  # the same for a coordinate method, besides the label
 MAX_WHOLE_ROWS = 2**31 - 1  # coordinate methods number rows in 32 bits
 WEIGHT_STATE_BYTES = 160  # for each weight, with the threads' partial sums
 SMALL_STATE_BYTES = 1 << 25  # batches stay below this or an eighth of the data, if they can
+MAX_LANES, LANE_ROW_LENGTH, LANE_BYTES = 8, 10000, 40
 MAX_STREAMED_BATCHES = 8  # each makes passes of its own, but factors save most passes
 
 
@@ -137,7 +138,20 @@ def plan_of(objective: Objective, *stages: Stage) -> Plan:
     is_wide = shards.n_columns > CACHED_WEIGHTS and shards.X.whole is not None
     by_target = is_wide or first in (Method.DUAL_ASCENT, Method.L1_BY_COLUMNS)
     size = 1 if by_target else _batch_size(objective)
-    return Plan(stages, _preconditioning(objective, size), size, by_target)
+    preconditioning = _preconditioning(objective, size)
+    if first is Method.DUAL_ASCENT:
+        size = _n_lanes(objective)
+    return Plan(stages, preconditioning, size, by_target)
+
+
+def _n_lanes(objective: Objective) -> int:
+    """The targets that share each step of dual ascent."""
+    shards, losses, _ = objective
+    if not losses.is_piecewise or shards.shape.row_length > LANE_ROW_LENGTH:
+        return 1
+    lane_bytes = LANE_BYTES * (shards.n_rows + shards.n_columns) * parallel.thread_count()
+    room = shards.working_bytes / lane_bytes // 4 * 4
+    return int(max(min(MAX_LANES, room, math.ceil(costs.elapsed(len(losses)))), 1))
 
 
 def _has_room_for_every_row(objective: Objective) -> bool:

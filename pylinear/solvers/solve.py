@@ -135,18 +135,26 @@ class Solver:
         best: Incumbent,
         start: Array | None,
         duals: Array | None = None,
+        targets: Array | None = None,
     ) -> None:
-        """Each method goes on from the last one's iterate if that has duals, else from the best."""
-        for number, (method, time_allowed) in enumerate(stages):
-            if not len(targets := best.unproved()):
-                break
-            if number and duals is None:
-                start = best.weights(targets)
-            elif not number and start is not None:
-                start = start[:, targets]
-            run = Run(best, targets, time_allowed)
-            iterate = self._run_method(method, objective.take(targets), run, start, duals)
-            start, duals = iterate or (None, None)
+        """Each method goes on from the last one's iterate if that has duals, else from the best.
+
+        `start` and `duals` are for `targets`, which by default are all.
+        """
+        targets = np.arange(len(best.value)) if targets is None else targets
+        is_open = ~best.is_within_tolerance(best.bound)[targets]
+        if not (stages and is_open.any()):
+            return
+        if not is_open.all():
+            targets, start = targets[is_open], None if start is None else start[:, is_open]
+        run = Run(best, targets, stages[0].time_allowed)
+        iterate = self._run_method(stages[0].method, objective.take(targets), run, start, duals)
+        if iterate is None:
+            self._run(stages[1:], objective, best, best.weights(targets), None, targets)
+            return
+        for column in np.flatnonzero(~best.is_within_tolerance(best.bound)[targets]):
+            own = [column] if len(targets) > 1 else slice(None)  # Newton's plan is for one target
+            self._run(stages[1:], objective, best, *(a[:, own] for a in iterate), targets[own])
 
     def _run_method(
         self,
@@ -156,7 +164,7 @@ class Solver:
         start: Array | None,
         duals: Array | None,
     ) -> tuple[Array, Array] | None:
-        """Dual ascent, which has one target, returns its last weights and duals."""
+        """Dual ascent returns its last weights and duals."""
         match method:
             case Method.DUAL_ASCENT:
                 start = starts.at_mean_label(objective) if start is None else start
@@ -194,10 +202,10 @@ class Solver:
         """It is proportional to C, so a search finds it only once."""
         losses = objective.losses
         if not isinstance(losses, Separable):
-            return objective.value(objective.zeros())
+            return objective.value_at_zero()
         names, known = losses.names, self._unit_values
         if not known.keys() >= set(names):
-            known.update(zip(names, objective.value(objective.zeros()) / losses.costs, strict=True))
+            known.update(zip(names, objective.value_at_zero() / losses.costs, strict=True))
         return np.asarray(np.array([known[name] for name in names]) * losses.costs)
 
     def _rows(self) -> TrainingRows:

@@ -23,14 +23,22 @@ class Incumbent:
     def __init__(self, n_weights: int, value_at_zero: Array, tolerance: float) -> None:
         self.value_at_zero, self.tolerance = value_at_zero, tolerance
         self.negligible = 0.0  # a gap that is always small enough, for an optimum that may be 0
-        self.columns = [np.zeros(n_weights)] * len(value_at_zero)  # of weights; never written to
+        self.W = np.zeros((n_weights, len(value_at_zero)))  # may be an iterate, so is never written
         self.value, self.bound = value_at_zero.copy(), np.full(len(value_at_zero), -np.inf)
         self.estimate = self.bound.copy()  # of the optimum, where rounding hides a true bound
         self.iterations = np.zeros(len(value_at_zero), int)
 
     def weights(self, targets: Array) -> Array:
-        columns = [self.columns[target] for target in targets]
-        return columns[0][:, None] if len(columns) == 1 else np.array(columns).T
+        return self.W if len(targets) == len(self.value) else self.W[:, targets]
+
+    def record(self, targets: Array, weights: Array, value: Array, is_better: Array) -> None:
+        """Keep these columns of an iterate for their targets."""
+        if (count := np.count_nonzero(is_better)) == len(self.value):
+            self.W = weights
+        elif count:
+            self.W = self.W.copy(order="K")
+            self.W[:, targets[is_better]] = weights[:, is_better]
+        self.value[targets[is_better]] = value[is_better]
 
     def allowed_gap(self, value: Array, targets: Array | slice = slice(None)) -> Array:
         """The stopping criterion. It is relative to the objective, and to its fall from w = 0.
@@ -81,11 +89,7 @@ class Run:
         self._last_gain[targets[has_gained]] = self.n_steps
         # Of two values that only rounding tells apart, the later has the more accurate weights.
         to_beat = np.minimum(best.value[targets] + rounding / 10, best.value_at_zero[targets])
-        for column in np.flatnonzero(value <= to_beat):
-            # A view would keep the other targets' weights alive.
-            kept = weights[:, 0] if len(targets) == 1 else weights[:, column].copy()
-            best.columns[targets[column]] = kept
-            best.value[targets[column]] = value[column]
+        best.record(targets, weights, value, value <= to_beat)
 
         is_over = self.n_steps - self._last_gain[targets] >= PATIENCE
         is_over |= self.time_left <= 0 or self.n_steps >= self.max_steps
@@ -102,9 +106,7 @@ class Run:
     def conclude(self, weights: Array, value: Array, certify: Certifier) -> None:
         """Record and certify the only iterate of a method that has judged its own steps."""
         best, targets = self.best, self.targets
-        for column in np.flatnonzero(value <= best.value[targets]):
-            best.columns[targets[column]] = weights[:, column]
-            best.value[targets[column]] = value[column]
+        best.record(targets, weights, value, value <= best.value[targets])
         best.bound[targets] = np.fmax(best.bound[targets], certify(np.arange(len(targets))))
 
     def _report(self, gap: Array, allowed: Array) -> None:
@@ -132,8 +134,7 @@ class Solution(NamedTuple):
         gap = np.maximum(best.value - np.where(is_estimated, best.estimate, best.bound), 0)
         # The loss is summed from terms as large as at w = 0, so it is known no better than those.
         converged = is_proved | is_estimated | (gap <= ROUNDING * best.value_at_zero)
-        weights = best.weights(np.arange(len(gap)))
-        return cls(weights, best.value, gap, best.iterations, converged, is_estimated)
+        return cls(best.W, best.value, gap, best.iterations, converged, is_estimated)
 
     @classmethod
     def blank(cls, n_weights: int, n_targets: int) -> Solution:

@@ -1,1 +1,1 @@
-"""Methods that work on the dual problem of one target, whose duals are all in memory."""
+"""Methods that work on the dual problem, with all duals in memory."""

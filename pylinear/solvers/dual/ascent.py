@@ -1,4 +1,4 @@
-"""Coordinate ascent on the dual of one target's problem, where the penalty is ½‖w‖².
+"""Coordinate ascent on the duals of a batch of targets, where the penalty is ½‖w‖².
 
 After Hsieh et al. (2008) and Keerthi et al. (2008). Rows are visited in random order. Shrinking
 leaves a row out of the sweeps while its gradient presses its dual firmly against a bound. Every so
@@ -16,6 +16,7 @@ from pylinear.solvers.dual.state import DualState, TrainingRows
 from pylinear.solvers.stopping import Incumbent, Run
 
 LAG = 3.0  # the gap seen during a sweep exceeds the one at its end by about this factor
+BATCH_LAG = 2.0  # less for several targets, of which the slowest decides
 SHRINKING_THRESHOLD = 0.1  # of the last sweep's largest projected gradient
 UNSHRINKING_PASSES = 8  # of sweeping, before the rows left out are first looked at again
 SWEEP_OVERHEAD = 200  # rows' worth of time that any sweep takes
@@ -28,30 +29,36 @@ def maximize(
     objective: Objective, rows: TrainingRows, run: Run, start: Array | None
 ) -> tuple[Array, Array]:
     """Returns the last weights and duals."""
-    width = objective.losses.width
-    state, n_rows = DualState(rows, objective.losses), len(rows.squares)
-    sweeper, row_time = _Sweeper(state, run), costs.row_step(objective.shards.shape)
-    lag, most = LAG, run.time_left / row_time
+    width, n_rows, live = objective.losses.width, len(rows.squares), np.arange(len(run.targets))
+    state = DualState(rows, objective.losses)
+    sweeper, row_time = _Sweeper(state, run), len(live) * costs.row_step(objective.shards.shape)
+    lag, most = LAG if len(live) == 1 else BATCH_LAG, run.time_left / row_time
 
-    def goes_on(weights: Array, value: Array, gap: Array) -> bool:
-        duals = Local.of(state.duals)
-        return bool(len(run.review(weights, value, gap, lambda _: lower_bound(objective, duals))))
+    def of_live(array: Array) -> Array:
+        return array if len(live) == len(objective.losses) else array[:, live]
+
+    def certify(columns: Array) -> Array:
+        duals = Local.of(of_live(state.duals))
+        return np.asarray(lower_bound(objective.take(live), duals)[columns])
 
     weights = objective.zeros() if start is None else start
     value, gap = (
         state.begin_at_zero() if start is None else state.begin_near(unstacked(start, width))
     )
-    while goes_on(weights, value, gap):
-        work, count = sweeper.work, sweeper.count
+    while len(going := run.review(weights, value, gap, certify)):
+        state.retire(np.delete(live, going))
+        live, work, count = live[going], sweeper.work, sweeper.count
         until = min(work + max(work // 2, UNSHRINKING_PASSES * n_rows), most)
-        seen_gap = sweeper.sweep_until(until, value - gap, lag)
-        value, gap = state.unshrink(sweeper.threshold, rows.X.dot(state.W))
-        weights = stacked(state.W.copy(order="F"), width)
-        lag = min(max(0.9 * seen_gap / (gap[0] or 1), LAG / 10), 2 * LAG)
+        seen_gap = sweeper.sweep_until(until, (value - gap)[going], lag)
+        value, gap = (each[live] for each in state.unshrink(sweeper.threshold, state.scores()))
+        weights = stacked(of_live(state.W).copy(), width)
+        allowed = run.allowed_gap(value)
+        worst = (gap / allowed).max() * allowed.sum() if allowed.all() else gap.sum()
+        lag = min(max(0.9 * seen_gap / (worst or 1), LAG / 10), 2 * LAG)
         sweeper.work += n_rows // 2 + SWEEP_OVERHEAD
         run.spend((sweeper.work - work) * row_time)
         run.best.iterations[run.targets] += sweeper.count - count - 1
-    return weights, state.duals
+    return stacked(state.W, width), state.duals
 
 
 def relative_gap_after(
@@ -63,7 +70,7 @@ def relative_gap_after(
     sweeper, (value, gap) = _Sweeper(state, Run(best, np.arange(1))), state.begin_at_zero()
     with progress.part(0):
         sweeper.sweep_until(passes * len(rows.squares), value - gap, LAG)
-    value, gap = state.unshrink(sweeper.threshold, rows.X.dot(state.W))
+    value, gap = state.unshrink(sweeper.threshold, state.scores())
     return float(max(gap[0], 0) / max(value[0] - gap[0], 1e-300))
 
 
@@ -88,8 +95,9 @@ class _Sweeper:
                 self.momentum.note_sweep(ascent.n_active)
             seed = (self.state.rows.seed * 1_000_003 + self.count) % 2**64
             rise, seen_gap, gradient = ascent.sweep(self.threshold, seed)
-            dual_value, self.threshold = dual_value + rise, SHRINKING_THRESHOLD * gradient
-            allowed = self.run.allowed_gap(dual_value)[0]
+            dual_value = dual_value + rise / len(dual_value)
+            allowed = self.run.allowed_gap(dual_value).sum()
+            self.threshold = SHRINKING_THRESHOLD * gradient
             if seen_gap <= lag * allowed:
                 break
             if self.work >= self._damp_at and seen_gap > NEARLY_DONE * allowed:

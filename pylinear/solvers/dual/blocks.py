@@ -44,10 +44,14 @@ class BlockAscent:
                 rise, gap, largest = rise + own_rise, gap + own_gap, max(largest, gradient)
         return rise, gap, largest
 
-    def unshrink(self, scores: Array, threshold: float) -> tuple[float, float]:
+    def unshrink(self, scores: Array, threshold: float) -> tuple[Array, Array]:
         parts = zip(self.ascents, self.spans, strict=True)
         loss, gap = np.sum([ascent.unshrink(scores[rows], threshold) for ascent, rows in parts], 0)
         return loss, gap
+
+    def retire(self, lane: int) -> None:
+        for ascent in self.ascents:
+            ascent.retire(lane)
 
     def total_gain(self) -> float:
         return sum(ascent.total_gain() for ascent in self.ascents)

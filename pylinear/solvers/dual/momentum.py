@@ -21,23 +21,25 @@ ROW_OVERHEAD = 30  # entries' worth of time that any row takes in a sweep
 
 
 class Momentum:
-    """It changes `W` and `duals` in place. No dual of row i exceeds `caps[i]` in size.
+    """It changes `W` and `duals` in place. No dual of some rows exceeds `caps(rows)` in size.
 
-    `image(rows, changes)` is what changing the duals of those rows does to W.
+    The duals of a row move as one if they are coupled. `image(rows, changes)` is what changing the
+    duals of those rows does to W.
     """
 
     def __init__(
         self,
         W: Array,
         duals: Array,
-        caps: Array,
+        caps: Callable[[Array], Array | float],
+        is_coupled: bool,
         row_length: float,
         dual_value: Callable[[], float],
         image: Callable[[Array, Array], Array],
     ) -> None:
-        self.W, self.duals, self.caps = W, duals, caps
+        self.W, self.duals, self.caps, self._is_coupled = W, duals, caps, is_coupled
         self._dual_value, self._image, self._value = dual_value, image, -np.inf
-        row_time = ROW_OVERHEAD + row_length
+        row_time = (ROW_OVERHEAD + row_length) * (1 if is_coupled else W.shape[1] ** 0.5)
         self._period = SWEPT_PER_VALUE * (duals.size + W.size) / row_time
         self._swept, self._count, self._momentum = 0, -PATIENCE, MOMENTUM
         self._last: tuple[Array, Array] | None = None
@@ -65,11 +67,12 @@ class Momentum:
         rows = np.flatnonzero((self.duals != last_duals).any(axis=1))
         duals, last = self.duals[rows], last_duals[rows]
         moves, sizes = duals - last, abs(duals)
-        room = np.where(sizes > abs(last), np.maximum(self.caps[rows, None] - sizes, 0), sizes)
+        room = np.where(sizes > abs(last), np.maximum(self.caps(rows) - sizes, 0), sizes)
         room[np.sign(duals) == -np.sign(last)] = 0  # it may have passed its bound by rounding
         reach = np.divide(room, abs(moves), out=np.full(room.shape, momentum), where=moves != 0)
-        reach = reach.min(axis=1, initial=momentum, keepdims=True)
+        reach = reach.min(axis=1, keepdims=True) if self._is_coupled else reach
+        reach = reach.clip(max=momentum)
         self.duals[rows] = duals + reach * moves
         self.W += momentum * (self.W - last_W)
-        if len(short := np.flatnonzero(reach < momentum)):
+        if len(short := np.flatnonzero((reach < momentum).any(axis=1))):
             self.W -= self._image(rows[short], (momentum - reach[short]) * moves[short])

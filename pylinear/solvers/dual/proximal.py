@@ -14,6 +14,7 @@ import numpy as np
 from pylinear.arrays import Array
 from pylinear.matrix import Stored
 from pylinear.matrix.blocks import Blocks
+from pylinear.objectives.penalties import column_dots
 
 BIAS_PART = 0.05  # the most that the bias may add to the diagonal of the dual's Hessian
 LEAST_DAMPING = 1e-4  # or a weight could need too many moves of its centre to get far
@@ -87,21 +88,21 @@ class ProximalTerm:
         self.W[self.columns] += changes
         self.centres = self.centres + changes
 
-    def gap(self, score_size: float) -> float:
-        """The gap beyond the rows' own, if a free bias b is at most |b| + `score_size` off."""
+    def gaps(self, score_size: float) -> Array:
+        """What each column of W adds to the gap, if a free bias b is within |b| + `score_size`."""
         gradient = self._gradient()
         free = abs(gradient) * (score_size + abs(self.W[self.columns]))
-        return float(np.where(self.is_penalised, gradient**2 / 2, free).sum())
+        return np.asarray(np.where(self.is_penalised, gradient**2 / 2, free).sum(axis=0))
 
-    def dual_square(self) -> float:
-        """‖Xᵀα‖², as in the dual objective.
+    def dual_squares(self) -> Array:
+        """‖Xᵀα‖² for each column of W, as in the dual objective.
 
         The bias's term would be far too noisy, so it is the Lagrangian's at the present weight.
         """
         w, images = self.W[self.columns], self._images()
         is_bias = self.columns[:, None] == self.n_stored
         terms = np.where(is_bias, w * (2 * images - self.is_penalised * w), images**2)
-        return float(np.vdot(self.W, self.W) + np.sum(terms - w**2))
+        return np.asarray(column_dots(self.W, self.W) + (terms - w**2).sum(axis=0))
 
     def _gradient(self) -> Array:
         return np.asarray(self.is_penalised * self.W[self.columns] - self._images())

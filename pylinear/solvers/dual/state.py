@@ -1,4 +1,4 @@
-"""The duals of one target in coordinate ascent, the weights that they give, and what moves both."""
+"""The duals of a batch of targets in coordinate ascent, their weights, and what moves both."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -8,8 +8,9 @@ import numpy as np
 from pylinear.arrays import Array
 from pylinear.matrix import Stored
 from pylinear.matrix.blocks import Blocks
-from pylinear.matrix.layout import VECTOR_WIDTH, aligned_zeros, padded_zeros
-from pylinear.objectives.losses import Losses, Separable
+from pylinear.matrix.layout import VECTOR_WIDTH, aligned_zeros, padded_width
+from pylinear.objectives.losses import Logistic, Losses, Separable
+from pylinear.objectives.penalties import column_dots
 from pylinear.objectives.shards import Examples
 from pylinear.solvers.dual.momentum import Momentum
 from pylinear.solvers.dual.proximal import ProximalTerm, bias_damping, common_damping
@@ -36,39 +37,50 @@ class TrainingRows(NamedTuple):
 
 
 class DualState:
+    """`W` and `duals` have a column for each column of scores."""
+
     def __init__(self, rows: TrainingRows, losses: Losses) -> None:
         self.rows, self.losses = rows, losses
-        X, n_rows = rows.X, len(rows.squares)
-        ascent_on, self.duals, self.costs, self.squares = _compiled(rows.examples, losses)
+        X, n_rows, n_scores = rows.X, len(rows.squares), len(losses) * losses.width
+        ascent_on, self.duals, self.squares = _compiled(rows.examples, losses)
         self.ascent = (
             BlockAscent([ascent_on(span) for span in X.spans], X.spans)
             if isinstance(X, Blocks)
             else ascent_on(slice(None))
         )
-        is_capped = losses.has_kinks or not losses.is_piecewise
-        self.caps = self.costs if is_capped else np.broadcast_to(np.inf, n_rows)
-        self.padded = padded_zeros(X.shape[1], losses.width)
-        self.W = self.padded[:, : losses.width]
+        stride = _n_lanes(len(losses)) * padded_width(X.shape[1], losses.width)
+        self.padded = aligned_zeros((X.shape[1], stride))
+        self.W = self.padded[:, :n_scores]
         active, eager = np.empty((2, n_rows), np.int32)
         self.ascent.bind(self.padded, active, eager, np.empty(n_rows, np.float32))
         self.proximal_term = ProximalTerm(self.W, X.n_stored_columns, rows.free_bias)
         is_far = losses.regression and rows.free_bias
         self._score_size = 1 + (rows.examples.y.std() if is_far else 0)
-        self.squares[:] = rows.squares
+        self.squares[:], self.live = rows.squares, np.ones(n_scores, bool)
         self._damp_steps(None, rows.mean_square, max(X.bias, 0) ** 2)
 
     def new_momentum(self) -> Momentum:
-        row_length = self.rows.X.n_entries / len(self.duals)
-        return Momentum(self.W, self.duals, self.caps, row_length, self._dual_value, self._image)
+        shape = self.losses.width > 1, self.rows.X.n_entries / len(self.duals)
+        return Momentum(self.W, self.duals, self._caps, *shape, self._dual_value, self._image)
+
+    def retire(self, targets: Array) -> None:
+        """Of several targets, these take no more steps."""
+        self.live[targets] = False
+        for target in targets:
+            self.ascent.retire(target)
+
+    def scores(self) -> Array:
+        return self.rows.X.dot(self.padded)[:, : self.W.shape[1]]
 
     def unshrink(self, threshold: float, scores: Array) -> tuple[Array, Array]:
-        """Choose the active rows afresh; return the objective and the likely duality gap."""
+        """Choose the active rows afresh; return each target's objective and likely duality gap."""
         loss, gap = self.ascent.unshrink(scores, threshold)
-        value = loss + self._penalty(self.padded)
-        return np.array([value]), np.array([gap + self.proximal_term.gap(self._score_size)])
+        gap += self._by_target(self.proximal_term.gaps(self._score_size))
+        return loss + self._penalty(self.W), gap
 
     def begin_at_zero(self) -> tuple[Array, Array]:
-        return self.unshrink(np.inf, self._zeros())
+        loss, gap = self.ascent.unshrink(self._zeros(), np.inf)
+        return np.atleast_1d(loss), np.atleast_1d(gap)
 
     def begin_near(self, start: Array) -> tuple[Array, Array]:
         """Begin at the best multiple of the duals that the loss gives at `start`.
@@ -80,20 +92,32 @@ class DualState:
         duals = self.losses.evaluate(self.rows.examples, scores, multipliers).duals
         image = self._damped(X.transposed_dot(duals))
 
-        def dual_value(length: float) -> float:
+        def dual_value(length: Array | float) -> Array:
             self.duals[...], self.W[...] = length * duals, length * image
             gain = np.subtract(*self.ascent.unshrink(zeros, np.inf))
-            return float(gain - 0.5 * self.proximal_term.dual_square())
+            return np.asarray(gain - 0.5 * self._by_target(self.proximal_term.dual_squares()))
 
         at_top = dual_value(_top_of_parabola(dual_value(0.5), dual_value(1)))
-        value = np.array([self.ascent.unshrink(scores, 0)[0] + self._penalty(start)])
+        value = self.ascent.unshrink(scores, 0)[0] + self._penalty(start)
         bias = self.proximal_term.columns
         self.proximal_term.shift(start[bias] - self.W[bias])
         return value, value - at_top
 
-    def _penalty(self, W: Array) -> float:
+    def _penalty(self, W: Array) -> Array:
         penalised = W[: len(W) - self.rows.free_bias]
-        return float(np.vdot(penalised, penalised)) / 2
+        return self._by_target(column_dots(penalised, penalised)) / 2
+
+    def _by_target(self, by_column: Array) -> Array:
+        return by_column if self.losses.width == 1 else by_column.sum(keepdims=True)
+
+    def _costs(self, rows: Array | slice) -> Array:
+        """Of these rows, with a column for each target."""
+        return self.losses.row_costs(self.rows.examples.take(rows))
+
+    def _caps(self, rows: Array) -> Array | float:
+        """The greatest size of these rows' duals."""
+        is_capped = self.losses.has_kinks or not self.losses.is_piecewise
+        return self._costs(rows) if is_capped else np.inf
 
     def damp_common_columns(self) -> bool:
         """Give a proximal term to the columns that many rows have, if that is worth it."""
@@ -101,17 +125,19 @@ class DualState:
         if (damping := common_damping(stored, self.ascent.n_active, self._curvature)) is None:
             return False
         self.squares[:] = stored.row_squares(damping)
-        self._damp_steps(damping, self.squares.mean(where=self.costs > 0), 0)
+        self._damp_steps(damping, self.squares.mean(where=self.rows.examples.row_weights > 0), 0)
         return True
 
     def _curvature(self, rows: slice) -> tuple[Array, float]:
-        sizes, costs = abs(self.duals[rows]), self.costs[rows, None]
-        is_curved = (sizes > 0) & (sizes < self.caps[rows, None])
+        sizes, costs = abs(self.duals[rows]), self._costs(rows)
+        is_curved = sizes > 0
+        if self.losses.has_kinks or not self.losses.is_piecewise:
+            is_curved &= sizes < costs
         if self.losses.is_piecewise:
             curvature = 2 * costs * is_curved
         else:
             curvature = sizes * (1 - sizes / np.where(is_curved, costs, 1)) * is_curved
-        most, width = MAX_CURVATURE / (self.rows.mean_square or 1), self.losses.width
+        most, width = MAX_CURVATURE / (self.rows.mean_square or 1), self.duals.shape[1]
         return np.minimum(curvature.mean(axis=1), most), int(np.count_nonzero(is_curved)) / width
 
     def _damp_steps(self, damping: Array | None, mean_square: float, counted: float) -> None:
@@ -130,7 +156,9 @@ class DualState:
         self.ascent.read(X, damping, bias_factor * X.bias)
 
     def _dual_value(self) -> float:
-        return self.ascent.total_gain() - 0.5 * self.proximal_term.dual_square()
+        return self.ascent.total_gain() - 0.5 * float(
+            self.proximal_term.dual_squares()[self.live].sum()
+        )
 
     def _image(self, rows: Array, changes: Array) -> Array:
         return self._damped(self.rows.X.take(rows).transposed_dot(changes))
@@ -143,30 +171,33 @@ class DualState:
         return np.zeros(self.duals.shape, order="F")
 
 
-def _top_of_parabola(at_half: float, at_one: float) -> float:
+def _top_of_parabola(at_half: Array, at_one: Array) -> Array:
     """Where in [0, 1] a parabola through the origin and these values is highest."""
     slope, bend = 4 * at_half - at_one, 4 * at_half - 2 * at_one
-    return min(max(slope / (2 * bend), 0), 1) if bend > 0 else 1.0
+    return np.asarray(np.divide(slope, 2 * bend, np.ones(len(bend)), where=bend > 0).clip(0, 1))
 
 
-def _compiled(
-    examples: Examples, losses: Losses
-) -> tuple[Callable[[slice], Ascent], Array, Array, Array]:
-    """What steps on a span of rows, and views of all duals, costs and room for ‖xᵢ‖²."""
+def _n_lanes(n_targets: int) -> int:
+    return 1 if n_targets == 1 else -(-n_targets // VECTOR_WIDTH) * VECTOR_WIDTH
+
+
+def _compiled(examples: Examples, losses: Losses) -> tuple[Callable[[slice], Ascent], Array, Array]:
+    """What steps on a span of rows, and views of all duals and of room for each ‖xᵢ‖²."""
     n_rows, k = len(examples.y), losses.width
-    if isinstance(losses, Separable):
+    if isinstance(losses, Logistic):
         table = aligned_zeros((n_rows, 4))
         table[:, 0], table[:, 1] = losses.aims_and_costs(examples)
-        views = table[:, 3:], table[:, 1], table[:, 2]
-        if not losses.is_piecewise:
-            return lambda rows: LogisticDual(table[rows]), *views
-        form = losses.bands[0], losses.regression, not losses.has_kinks
-        return lambda rows: Dual(table[rows], *form), *views
+        return lambda rows: LogisticDual(table[rows]), table[:, 3:], table[:, 2]
+    if isinstance(losses, Separable):
+        table = aligned_zeros((n_rows, _n_lanes(len(losses)) // VECTOR_WIDTH * VECTOR_WIDTH + 4))
+        table[:, 0], table[:, 1] = examples.y, examples.row_weights
+        form = losses.targets, losses.regression, not losses.has_kinks
+        return lambda rows: Dual(table[rows], *form), table[:, 3 : 3 + len(losses)], table[:, 2]
     duals = np.zeros((n_rows, k))
     if isinstance(losses, Softmax):
         table, scratch = aligned_zeros((n_rows, 4)), np.zeros((6, k + VECTOR_WIDTH))
         table[:, 0], table[:, 1] = losses.classes_and_costs(examples)
-        return lambda rows: SoftmaxDual(table[rows], duals[rows], scratch), duals, *table.T[1:3]
+        return lambda rows: SoftmaxDual(table[rows], duals[rows], scratch), duals, table[:, 2]
     assert isinstance(losses, CrammerSinger)
     (classes, costs), squares = losses.classes_and_costs(examples), np.empty(n_rows)
     watched = np.ones((n_rows, k), np.uint8)
@@ -176,4 +207,4 @@ def _compiled(
         scratch = np.empty(k, np.int32), np.empty(k + VECTOR_WIDTH)
         return JointDual(joint, *(array[rows] for array in state), *scratch)
 
-    return joint_dual, duals, costs, squares
+    return joint_dual, duals, squares

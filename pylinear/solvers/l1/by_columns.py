@@ -52,7 +52,7 @@ class ByColumns:
         W, images = (unstacked(array, losses.width) for array in (point.weights, point.image))
         # Residuals of a regression are in the labels' units, and its loss is never nearly flat.
         reach, direction = np.inf if losses.regression else REACH, np.zeros(W.shape, order="F")
-        l1 = penalty.l1 * penalty.is_penalised[: len(W)]
+        l1 = penalty.l1 * penalty.is_penalised[:: losses.width]
 
         def solve(k: int) -> float:
             gradient = unstacked(point.gradient, losses.width)[:, k]

@@ -18,7 +18,8 @@ import numpy as np
 from pylinear import progress
 from pylinear.arrays import Array
 from pylinear.objectives.certificate import lower_bound_at
-from pylinear.objectives.objective import Line, Objective, Point, column_dots
+from pylinear.objectives.objective import Line, Objective, Point
+from pylinear.objectives.penalties import column_dots
 from pylinear.solvers.line_search import best_steps
 from pylinear.solvers.stopping import ROUNDING, Run
 

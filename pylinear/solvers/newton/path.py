@@ -54,7 +54,7 @@ class Path:
             weights = at_mean_label(objective)
             return objective.zeros() if weights is None else weights
         sample = objective._replace(shards=objective.shards.thinned(THINNING))
-        best = Incumbent(sample.n_weights, sample.value(sample.zeros()), SAMPLE_TOLERANCE)
+        best = Incumbent(sample.n_weights, sample.value_at_zero(), SAMPLE_TOLERANCE)
         run = Run(best, targets := np.arange(len(sample.losses)))
         run.max_steps = SAMPLE_STEPS
         with progress.part(1 / THINNING):

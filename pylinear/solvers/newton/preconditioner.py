@@ -25,8 +25,9 @@ FORESIGHT, PIECEWISE_FORESIGHT = 3, 6
 # Where an iteration is a pass over the disk or a round trip, a factor is worth this many at once.
 STREAMED_CREDIT = 20
 # The loss's part in the diagonal preconditioner; all of it would scatter the many eigenvalues that
-# the penalty puts at exactly 1 (Hsia, Chiang and Lin, 2018).
-DIAGONAL_FRACTION = 0.01
+# the penalty puts at exactly 1 (Hsia, Chiang and Lin, 2018). There are none once each weight has
+# this many curved rows, and by then the part has grown to all.
+DIAGONAL_FRACTION, CROWDED_ROWS = 0.01, 5
 
 
 class Preconditioning(StrEnum):
@@ -75,7 +76,8 @@ class Preconditioner:
             run.spend(self._buy_factors(self.hessians, point, foresight))
         if (self.slots[targets] < 0).any():
             diagonal, free = point.loss_diagonal(), self.penalty.intercepts
-            self.diagonal = 1 + DIAGONAL_FRACTION * diagonal
+            crowding = point.sums.n_curved / (CROWDED_ROWS * len(diagonal))
+            self.diagonal = 1 + np.clip(crowding**2, DIAGONAL_FRACTION, 1) * diagonal
             self.diagonal[free] = _free_curvature(diagonal[free], losses.units)
 
     def solve(self, residuals: Array, columns: Array) -> Array:
@@ -155,7 +157,7 @@ class Preconditioner:
         if self.factors.dtype != matrices.dtype or not len(self.factors):
             self.factors = np.zeros((len(matrices) + 1, size * (size + 1) // 2), matrices.dtype)
             self.slots[:] = -1
-        ridge = self.penalty.is_penalised[:size]
+        ridge = self.penalty.is_penalised[:: self.n_blocks]
         free = np.flatnonzero(~ridge)
 
         def factorise(group: slice) -> bool:

@@ -15,7 +15,7 @@ from pylinear.arrays import Array
 from pylinear.objectives.certificate import lower_bound_at
 from pylinear.objectives.losses import Separable
 from pylinear.objectives.multiclass import Softmax
-from pylinear.objectives.objective import Objective
+from pylinear.objectives.objective import Objective, stacked, unstacked
 from pylinear.places import Local
 from pylinear.solvers.stopping import Run
 
@@ -28,7 +28,8 @@ def minimize(objective: Objective, run: Run, start: Array | None) -> None:
     in_memory = shards.in_memory()
     assert in_memory
     (X, examples), al_penalty = in_memory, losses.al_penalty
-    W = np.array((objective.zeros() if start is None else start).T, order="C")
+    by_class = unstacked(objective.zeros() if start is None else start, losses.width).T.copy()
+    W = by_class.reshape(len(losses), -1)
     multipliers = np.zeros((len(losses) * losses.width, shards.n_rows))
     terms: Terms | SoftmaxTerms
     if isinstance(losses, Separable):
@@ -43,5 +44,7 @@ def minimize(objective: Objective, run: Run, start: Array | None) -> None:
     best.iterations[run.targets] += newton.descend(*goal)
     if np.isfinite(W).all():
         objective = objective._replace(losses=losses.with_al_penalty(al_penalty))
-        point = objective.at(W.T, Local.of(multipliers.T) if losses.has_kinks else None)
+        point = objective.at(
+            stacked(by_class.T, losses.width), Local.of(multipliers.T) if losses.has_kinks else None
+        )
         run.conclude(point.weights, point.value, partial(lower_bound_at, point))

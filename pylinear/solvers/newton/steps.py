@@ -12,14 +12,18 @@ import numpy as np
 from pylinear import parallel
 from pylinear.arrays import Array
 from pylinear.objectives.certificate import lower_bound_at
-from pylinear.objectives.objective import Arrival, Line, Point, column_dots
+from pylinear.objectives.objective import Arrival, Line, Point
+from pylinear.objectives.penalties import column_dots
 from pylinear.solvers.line_search import best_steps
 from pylinear.solvers.newton.lagrangian import Multipliers
 from pylinear.solvers.newton.preconditioner import Preconditioner
 from pylinear.solvers.stopping import ROUNDING, Run
 
 MAX_CG_ITERATIONS = 1000
-CG_REDUCTION = 0.3  # of the residual, in the preconditioner's norm
+# Conjugate gradients reduce the residual, in the preconditioner's norm, by a factor in this range:
+# by as much as the last step's quadratic model proved accurate (Eisenstat and Walker, 1996).
+CG_REDUCTIONS = (0.02, 0.3)
+RESIDUAL_GAP = 0.3  # of the allowed gap; no smaller ½‖residual‖² is of any use
 LINE_REDUCTION = 0.05  # of the slope
 # The first step fits every row by least squares, which leaves half of them inside the margin, and
 # each later step sheds about half of those. Going past it sheds them at once.
@@ -29,6 +33,7 @@ OVERSHOOT = 2.2
 def minimize(point: Point, run: Run, preconditioner: Preconditioner, numbers: Array) -> None:
     """The preconditioner, which may have served earlier solves, knows the targets by `numbers`."""
     multipliers, promised = Multipliers(point), np.full(len(numbers), np.inf)
+    before, expected = np.full((2, len(numbers)), np.nan)  # the gradient's norm, around a step
     while True:
         gap = point.slack + point.objective.penalty.square(point.gradient) / 2
         going = run.review(point.weights, point.value, gap, partial(lower_bound_at, point))
@@ -37,7 +42,12 @@ def minimize(point: Point, run: Run, preconditioner: Preconditioner, numbers: Ar
         point, numbers, allowed = point.take(going), numbers[going], run.allowed_gap
         point = multipliers.updated(point, going, promised[going], allowed(point.value))
         preconditioner.prepare(point, numbers, gap[going] / allowed(point.value), run)
-        arrival, promised = _step(point, _newton_direction(point, preconditioner, run))
+        error = np.abs(_norms(point.gradient) - expected[going]) / before[going]
+        reduction, before = np.fmin(error, CG_REDUCTIONS[1]), _norms(point.gradient)
+        direction, expected = _newton_direction(
+            point, preconditioner, run, np.maximum(reduction, CG_REDUCTIONS[0])
+        )
+        arrival, promised = _step(point, direction)
         _estimate_where_rounding_hides_the_gap(point, promised, preconditioner, run)
         del point  # or two points' arrays for every row would be held at once
         point = arrival.evaluated()
@@ -75,19 +85,31 @@ def _step(point: Point, direction: Array) -> tuple[Arrival, Array]:
     return line.arrival(steps), -0.5 * slope * np.maximum(steps, 1)
 
 
-def _newton_direction(point: Point, preconditioner: Preconditioner, run: Run) -> Array:
-    """Solve Hessian·direction = −gradient roughly, by conjugate gradients on every target."""
-    live = np.arange(len(point.value))
+def _norms(V: Array) -> Array:
+    return np.asarray(np.sqrt(column_dots(V, V)))
+
+
+def _newton_direction(
+    point: Point, preconditioner: Preconditioner, run: Run, reduction: Array
+) -> tuple[Array, Array]:
+    """Solve Hessian·direction = −gradient roughly, by conjugate gradients on every target.
+
+    Returns the residual's norm too.
+    """
+    live, left = np.arange(len(point.value)), np.zeros(len(point.value))
+    negligible = (
+        RESIDUAL_GAP * run.allowed_gap(point.value) * (not point.objective.losses.has_kinks)
+    )
     residual = -point.gradient
     search = preconditioner.solve(residual, live)
     direction = np.where(preconditioner.gives_step, search, 0)
     live = live[~preconditioner.gives_step]
     if not len(live):
-        return direction
+        return direction, left
     if len(live) < len(point.value):
         residual, search = residual[:, live], search[:, live]
     size = column_dots(residual, search)
-    enough = CG_REDUCTION**2 * size
+    enough = reduction[live] ** 2 * size
     for _ in range(MAX_CG_ITERATIONS):
         parallel.checkpoint()
         product = point.hessian_dot(search, live, preconditioner.factors.dtype)
@@ -98,11 +120,14 @@ def _newton_direction(point: Point, preconditioner: Preconditioner, run: Run) ->
         solved = preconditioner.solve(residual, live)
         size, previous = column_dots(residual, solved), size
         wants_factor = preconditioner.charge(live, run)
-        going = (size > enough) & (curvature > 0) & ~wants_factor
+        left[live] = norms = _norms(residual)
+        going = (
+            (size > enough) & (curvature > 0) & ~wants_factor & (norms**2 / 2 > negligible[live])
+        )
         if not going.any() or run.time_left <= 0:
             break
         search = solved + np.divide(size, previous, out=size * 0, where=going) * search
         if not going.all():
             live, size, enough = live[going], size[going], enough[going]
             residual, search = residual[:, going], search[:, going]
-    return direction
+    return direction, left
