@@ -71,6 +71,7 @@ def map_rows[Result](
     function: Callable[[Batch], Result],
     refuse_index_zero: bool,
     measure_unseen: bool = False,
+    chunk_bytes: int | None = None,
 ) -> Iterator[Result]:
     """Yield `function(batch)`, called on threads; rows of a pipe are yielded as they arrive."""
     alignment = Alignment(feature_ids)
@@ -85,7 +86,7 @@ def map_rows[Result](
 
     with open_source(path, CANNOT_OPEN) as source:
         reader = RowReader(source, Labels.OPTIONAL, refuse_index_zero=refuse_index_zero)
-        yield from reader.map(apply, chunks.Cutting(promptly=True))
+        yield from reader.map(apply, chunks.Cutting(chunk_bytes, promptly=True))
 
 
 def read_row_weights(path: str) -> Array:

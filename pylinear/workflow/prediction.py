@@ -9,6 +9,7 @@ import numpy as np
 
 from pylinear.arrays import Array
 from pylinear.errors import BareError, PylinearError
+from pylinear.formats.chunks import CHUNK_BYTES
 from pylinear.formats.libsvm import NO_ROWS, Batch, map_rows
 from pylinear.formats.numbers import format_rows
 from pylinear.formats.output import Writable
@@ -21,6 +22,7 @@ lazy from pylinear.tables.applying import TableRows, open_like
 lazy from pylinear.tables.output import Spelling
 
 SCORE_CELLS = 1 << 19  # scored at a time, however short the rows and many the classes
+MAPPING_BYTES_PER_TEXT_BYTE, MAX_CHUNK_BYTES = 8, 1 << 23
 
 
 class Columns(Enum):
@@ -180,6 +182,7 @@ def _map[Result](
         lambda batch: (batch.index_range, function(batch)),
         refuse_index_zero=first != 0 and not zero_based,
         measure_unseen=model.heeds_unseen,
+        chunk_bytes=_chunk_bytes(model),
     )
     has_zero, greatest = False, -1
     for (low, high), result in parts:
@@ -191,6 +194,12 @@ def _map[Result](
             f"{greatest}, so it seems to count from 1; renumber it, or pass --zero-based if it "
             "does count from 0"
         )
+
+
+def _chunk_bytes(model: Model) -> int:
+    """Each chunk of text reads the whole mapping, so a large mapping needs large chunks."""
+    size = sum(array.nbytes for array in model.mapping.arrays().values()) if model.mapping else 0
+    return min(max(size // MAPPING_BYTES_PER_TEXT_BYTE, CHUNK_BYTES), MAX_CHUNK_BYTES)
 
 
 def _header(model: Model, columns: Columns) -> bytes:

@@ -83,8 +83,7 @@ def _run(search: Search) -> tuple[Settings, Trial | None]:
                 return finish_kernel(search, kernel, rivals, earlier)
         earlier, judge = kernel.best, search.judge(n_rows, kernel.best)
         with progress.part(0.3):
-            # More rows mostly suit a narrower kernel, so that side is always tried.
-            kernel = search.again(kernel, judge).climb(1, sorted({-1, kernel.likelier_side()}))
+            kernel = search.again(kernel, judge).climb(1)
             kernel, rivals = _against(search, kernel, rivals)
             line = line and search.again(line, judge)
     assert line

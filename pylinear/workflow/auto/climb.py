@@ -16,6 +16,7 @@ C_RATIO = 4.0
 C_STEPS, SIGMA_STEPS = range(-5, 5), range(-8, 9)
 LINEAR_C_STEPS = range(-6, 8)
 NEIGHBOUR_SHARE = 0.125
+SLIGHT = 0.5  # of the margin of chance; after a smaller gain, σ is near enough to its best
 
 
 class Place(NamedTuple):
@@ -80,32 +81,29 @@ class Climb:
                 best, side = max(line), 1
             elif best + side in line or not line[best].clearly_beats(line[best - side]):
                 break
+            else:  # two more steps gain no more than the last one did, twice over
+                gain = line[best - side].error - line[best].error
+                if line[best].error - 2 * gain > self.best.error:
+                    break
             steps = [best + side, best + 2 * side]
         return self
 
-    def climb(self, stride: int, sides: Sequence[int] = (-1, 1)) -> Climb:
-        """σ by `stride` steps, to the first side on which that helps, and on while it does."""
+    def climb(self, stride: int) -> Climb:
+        """σ by `stride` steps, to the first side where that helps, and on while it clearly does."""
         start = self.place
-        for side in sides if self.moves_sigma else ():
+        for side in (-1, 1) if self.moves_sigma else ():
             while (step := (place := self.place).sigma + side * stride) in SIGMA_STEPS:
                 if any(known.sigma == step for known in self.tried):
                     break
                 # A wider kernel is smoother, and needs a larger C to fit as closely.
                 self.sweep(Place(step, place.C + (side * stride > 1)))
-                if self.place.sigma != step:
+                if self.place.sigma != step or not self.best.clearly_beats(
+                    self.tried[place], SLIGHT
+                ):
                     break
             if self.place.sigma != start.sigma:
                 break
         return self
-
-    def likelier_side(self) -> int:
-        """Where a better σ may lie with more rows: below, unless the next above did better."""
-        best = self.place.sigma
-        below, above = (
-            min((t.error for p, t in self.tried.items() if side * (p.sigma - best) > 0), default=0)
-            for side in (-1, 1)
-        )
-        return 1 if 0 < above < below else -1
 
     def _try(self, sigma: int, C_steps: Sequence[int]) -> bool:
         last = self._C_steps[-1]

@@ -34,6 +34,9 @@ DOUBT = 1.05  # an extrapolated error counts as this much larger, beside one tha
 FIRST_WIDTH, MAX_WIDTH = 512, 4096
 SIGMA_RATE = 1 / 8  # denser rows suit a narrower kernel: the best σ goes about as rows^(−this)
 FEATURE_COST = 6  # of a mapped feature in training, in support vectors
+# Cells that reap over half of the gain expected of more rows show that the data has fine detail,
+# which a few landmarks miss. Those are then tried only up to this many times the cells' cost.
+DEARER = 4
 
 
 def finish_kernel(
@@ -61,6 +64,8 @@ def finish_kernel(
         # A row meets each feature in all of its pairs, and in many passes.
         cost = FEATURE_COST * (search.n_classes - 1 if final.one_vs_one else 1)
         most = exact_width / cost if is_affordable else MAX_WIDTH
+        if is_exact and options and options[0][1].error < (whole.error + expected.error) / 2:
+            most = min(most, DEARER * options[0][1].width / cost)
         options += _by_width(search, kernel, judge, expected if is_exact else None, most)
     if is_affordable:
         options.append((final, expected._replace(width=exact_width)))

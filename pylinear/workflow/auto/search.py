@@ -18,8 +18,8 @@ from pylinear.workflow.metrics import Metric
 from pylinear.workflow.sampling import n_in_use, rows_of, sample
 
 POOL_SHARE, MAX_POOL_ROWS = 0.1, 1 << 20  # of the budget, for the rows that the search holds
-# Folds are scored until they hold out twice the rows that one trains on, or this many; and all are,
-# if the best model makes fewer errors than this.
+# Folds are scored until they hold out twice the rows that one trains on, or this many. If the best
+# model makes fewer errors than this, folds are added until it should make twice as many.
 ENOUGH_HELD_OUT, ENOUGH_ERRORS = 3600, 100
 # Rows are like text if there are this many features, and this many for each entry of a row.
 WIDE_FEATURES, WIDE_RATIO = 2500, 20
@@ -45,10 +45,13 @@ class Search:
     def judge(self, n_rows: int, leader: Trial | None = None) -> Judge:
         """It takes all rows if they are not many more."""
         n_rows = self.most_rows if 3 * n_rows >= 2 * self.most_rows else n_rows
-        if leader and self.n_classes and leader.losses.sum() < ENOUGH_ERRORS:
-            self.has_few_errors = True
-        count = math.ceil(min(2 * n_rows, ENOUGH_HELD_OUT) / len(self.splits[0].held_out))
-        splits = self.splits if self.has_few_errors else self.splits[:count]
+        per_fold = len(self.splits[0].held_out)
+        count = math.ceil(min(2 * n_rows, ENOUGH_HELD_OUT) / per_fold)
+        if leader and self.n_classes:
+            self.has_few_errors |= leader.losses.sum() < ENOUGH_ERRORS
+            wanted = math.ceil(2 * ENOUGH_ERRORS / (per_fold * leader.losses.mean() or 1))
+            count = max(count, wanted * self.has_few_errors)
+        splits = self.splits[:count]
         if leader is None and n_rows < min(self.most_rows, ENOUGH_HELD_OUT):  # a rough first look
             splits = [split._replace(held_out=split.held_out[:ENOUGH_HELD_OUT]) for split in splits]
         return self.judge_of(splits, n_rows)
