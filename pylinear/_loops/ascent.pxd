@@ -25,12 +25,14 @@ cdef class Ascent:
     cdef bint is_wide
     cdef const float *damping
     cdef object kept_damping
-    cdef Rows added
+    cdef double bias_damping
+    cdef Rows added  # X, but with its bias damped
+    cdef object kept_places
     cdef object weights
     cdef int32_t[::1] active
     cdef int32_t[::1] eager
     cdef float[::1] rises
-    cdef readonly Py_ssize_t n_active
+    cdef public Py_ssize_t n_active
 
     cdef void prefetch(self, Py_ssize_t far, Py_ssize_t near) noexcept nogil
     cdef void prefetch_weights(self, Py_ssize_t i, Py_ssize_t column) noexcept nogil

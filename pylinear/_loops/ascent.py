@@ -22,16 +22,23 @@ class Ascent:
         self.stride, self.is_wide = W.shape[1], 8 * W.shape[0] * W.shape[1] > CACHE_BYTES
         self.active, self.eager, self.rises = active, eager, rises
 
-    def read(self, X, damping: cython.const[cython.float][::1] | None, added_bias):
-        """Steps will score the rows of X, and add them with this `damping` and this bias."""
-        self.X, self.added = X.rows, X.with_bias(added_bias).rows
-        self.kept_damping, self.damping = damping, cython.NULL
+    def read(self, X, places: cython.const[int32_t][::1] | None = None):
+        """Step on the rows of X from now on. With `places`, row i is its row `places[i]`."""
+        self.X = self.added = None
+        if X is not None:
+            self.X, self.added = X.with_bias(X.bias).rows, X.with_bias(X.bias).rows
+            self.kept_places = places
+            if places is not None:
+                self.X.places = self.added.places = cython.address(places[0])
+            self.added.bias *= self.bias_damping
+
+    def damp_steps(self, damping: cython.const[cython.float][::1] | None, bias_damping):
+        """Steps will add this part of each stored column of a row, and this part of its bias."""
+        self.kept_damping, self.bias_damping, self.damping = damping, bias_damping, cython.NULL
         if damping is not None:
             self.damping = cython.address(damping[0])
-
-    def release(self):
-        """Let go of the rows. No sweep may follow until some are read."""
-        self.X = self.added = None
+        if self.X is not None:
+            self.added.bias = bias_damping * self.X.bias
 
     @cython.cfunc
     @cython.nogil

@@ -22,6 +22,7 @@ cdef class Rows:
     cdef const int32_t *indices
     cdef const uint16_t *short_indices
     cdef const int64_t *starts
+    cdef const int32_t *places  # if given, row i is stored as row places[i]
     cdef Py_ssize_t n_stored
     cdef Py_ssize_t width
     cdef double bias

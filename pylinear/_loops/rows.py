@@ -57,6 +57,7 @@ class Rows:
     @cython.exceptval(check=False)
     def row(self, i: Index) -> Row:  # noqa: F821
         row = cython.declare(Row)  # noqa: F821
+        i = self.places[i] if self.places else i
         start: Index = self.starts[i] if self.starts else i * self.n_stored
         row.length = self.starts[i + 1] - start if self.starts else self.n_stored
         row.indices = self.indices + start if self.indices else cython.NULL
@@ -71,7 +72,7 @@ class Rows:
     @cython.exceptval(check=False)
     def prefetch_start(self, i: Index) -> cython.void:
         if self.starts:
-            _prefetch_bytes(self.starts + i, 16)
+            _prefetch_bytes(self.starts + (self.places[i] if self.places else i), 16)
 
     @cython.cfunc
     @cython.nogil

@@ -10,6 +10,7 @@ import numpy as np
 from pylinear import parallel
 from pylinear.arrays import Array
 from pylinear.matrix.base import Matrix
+from pylinear.matrix.stack import stacked
 from pylinear.matrix.stored import Stored
 
 
@@ -79,6 +80,12 @@ class Blocks(Matrix):
 
         n_entries = self.n_entries * len(rows) // max(self.shape[0], 1)
         return Blocks(fetch, bounds, self.n_stored_columns, n_entries, self.bias)
+
+    def gathered(self, rows: Array) -> Stored:
+        """A copy of these ascending rows, in one piece."""
+        taken = self.with_bias(-1).take(rows)
+        parts = [taken.block(b) for b, span in enumerate(taken.spans) if span.start < span.stop]
+        return stacked(parts).with_bias(self.bias)
 
     def with_bias(self, bias: float) -> Blocks:
         return Blocks(self._fetch, self.bounds, self.n_stored_columns, self.n_entries, bias)

@@ -12,8 +12,8 @@ from pylinear.matrix.stored import Stored
 def stacked(parts: Sequence[Stored]) -> Stored:
     if len(parts) == 1:
         return parts[0]
-    if all(isinstance(part, Dense) for part in parts):
-        return Dense(np.concatenate([part.values for part in parts]))
+    if isinstance(parts[0], Dense) and all(isinstance(part, Dense) for part in parts):
+        return Dense(np.concatenate([part.values for part in parts]), parts[0].unit)
     rows = [part if isinstance(part, Sparse) else part.compressed() for part in parts]
     lengths = np.concatenate([[0], *(np.diff(part.starts) for part in rows)])
     values = np.concatenate([part.values for part in rows])

@@ -54,6 +54,12 @@ class Local[Piece](Spread[Piece]):
             return self
         return Local([self.store.remembering(piece) for piece in self.pieces], self.store)
 
+    def on_disk(self) -> Local[Piece]:
+        """The same pieces, each made once and then read back at each use."""
+        assert self.store
+        shelf = self.store.shelf()
+        return Local(list(self._stream(lambda shard: shelf.write(self.pieces[shard]()))), self.store)
+
     def regroup(self, function: Callable[..., Any], *arguments: Any) -> Spread[Any]:
         regrouped: Spread[Any] = function(self, *arguments)
         return regrouped

@@ -5,10 +5,14 @@ by one process; nothing that a user supplies is ever unpickled.
 """
 
 import mmap
+import os
 import pickle
+import re
+import shutil
 import tempfile
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from threading import Lock
 from typing import IO, Any
 
@@ -16,6 +20,16 @@ from pylinear.errors import PylinearError
 
 ALIGNMENT = 64
 RECOMPUTABLE_SHARE = 0.7  # of the room; the rest is for what would otherwise go to disk
+
+
+def free_disk() -> int:
+    """Bytes that the temporary folder has free; none if its files would take up memory."""
+    folder = tempfile.gettempdir()
+    with suppress(OSError), open("/proc/self/mountinfo", "rb") as mounts:
+        device = os.stat(folder).st_dev
+        if re.search(rb" %d:%d .* - tmpfs " % (os.major(device), os.minor(device)), mounts.read()):
+            return 0
+    return shutil.disk_usage(folder).free
 
 
 class Store:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from pylinear import costs, parallel
 from pylinear.errors import PylinearError
+from pylinear.matrix.layout import VECTOR_WIDTH
 from pylinear.objectives.losses import Losses, OneClassHinge, Separable, SquaredHinge
 from pylinear.objectives.multiclass import Softmax
 from pylinear.objectives.objective import Objective
@@ -34,16 +35,19 @@ TINY_ENTRIES = 20_000  # so few take no time by any method, so they get the more
 L1_SWEEPS = 60  # over the columns, which one Hessian saves
 L1_FACTORS = 3  # that the sweeps over one Hessian and its exact solves cost
 MOVING_ROW_PRODUCTS = 25  # that a row may cost when it enters or leaves the active set
+# Targets whose weights for a feature fill a cache line, and the entries of a row whose lines fill
+# the first-level cache. Longer rows are quicker for one target at a time.
+MAX_LANES, LANE_ROW_LENGTH = 8, 500
 
 MAX_FACTOR_SIZE = 4200  # beyond, a Hessian and its factor take over 100 MB for each target
 SMALL_HESSIAN = 300  # features; its exact solves are worth having even if there are fewer rows
 CACHED_WEIGHTS = 20_000  # the weights of wider targets crowd each other out of the cache
 ROW_STATE_BYTES = 56  # of Newton's method, for each row and each column of scores
 COORDINATE_ROW_BYTES = 72  # the same for a coordinate method, besides the labels and squares
+LANE_BYTES = 40  # for each row and each weight of a target that shares the steps of dual ascent
 MAX_WHOLE_ROWS = 2**31 - 1  # coordinate methods number rows in 32 bits
 WEIGHT_STATE_BYTES = 160  # for each weight, with the threads' partial sums
 SMALL_STATE_BYTES = 1 << 25  # batches stay below this or an eighth of the data, if they can
-MAX_LANES, LANE_ROW_LENGTH, LANE_BYTES = 8, 10000, 40
 MAX_STREAMED_BATCHES = 8  # each makes passes of its own, but factors save most passes
 
 
@@ -149,9 +153,11 @@ def _n_lanes(objective: Objective) -> int:
     shards, losses, _ = objective
     if not losses.is_piecewise or shards.shape.row_length > LANE_ROW_LENGTH:
         return 1
-    lane_bytes = LANE_BYTES * (shards.n_rows + shards.n_columns) * parallel.thread_count()
-    room = shards.working_bytes / lane_bytes // 4 * 4
-    return int(max(min(MAX_LANES, room, math.ceil(costs.elapsed(len(losses)))), 1))
+    n_threads = parallel.thread_count()
+    room = shards.working_bytes / (LANE_BYTES * (shards.n_rows + shards.n_columns) * n_threads)
+    most = min(room // VECTOR_WIDTH * VECTOR_WIDTH, MAX_LANES) or 1
+    n_batches = math.ceil(len(losses) / (most * n_threads)) * n_threads  # so threads end together
+    return math.ceil(len(losses) / n_batches)
 
 
 def _has_room_for_every_row(objective: Objective) -> bool:
@@ -245,7 +251,7 @@ def _active_set_pays(objective: Objective) -> bool:
 def _ascent_time(objective: Objective, probes: Probes) -> float:
     """The time of Newton's method, or 0 if dual ascent is not expected to finish within that."""
     shape, losses = objective.shards.shape, objective.losses
-    is_factored = objective.n_weights <= MAX_FACTOR_SIZE
+    is_factored = _n_factors(objective) >= 1
     is_quick_anyway = not losses.has_kinks or shape.n_entries < TINY_ENTRIES
     if is_factored and affordable_fraction(shape) >= 1 and is_quick_anyway:
         return 0
@@ -276,7 +282,7 @@ def _ascent_time(objective: Objective, probes: Probes) -> float:
 def _newton_passes(objective: Objective, condition: float) -> float:
     """The passes that dual ascent makes in the time of Newton's method."""
     shape, losses = objective.shards.shape, objective.losses
-    if objective.n_weights > MAX_FACTOR_SIZE:
+    if _n_factors(objective) < 1:
         return PIECEWISE_PASSES if losses.is_piecewise else LOGISTIC_PASSES
     steps: float = LAGRANGIAN_STEPS if losses.has_kinks else NEWTON_STEPS
     steps += STEPS_PER_DOUBLING * math.log2(condition)

@@ -19,6 +19,7 @@ lazy from pylinear.features.distances import SAMPLE_SIZE, automatic_sigma
 lazy from pylinear.features.hadamard import Hadamard
 lazy from pylinear.features.nystroem import Nystroem
 lazy from pylinear.features.scaling import summarise
+lazy from pylinear.places.store import free_disk
 
 if TYPE_CHECKING:  # a NamedTuple's annotations would set off a lazy import
     from pylinear.features.mapping import Mapping
@@ -27,6 +28,7 @@ if TYPE_CHECKING:  # a NamedTuple's annotations would set off a lazy import
 # A row in a thin tail costs a class nothing if its sign is right, but costs a regression its whole
 # error. So the automatic kernel of a regression reaches this many times as far.
 REGRESSION_SIGMA = 1.25
+DISK_SHARE = 0.25  # of the free disk; mapped rows that need more are computed again at each use
 
 
 class Features(NamedTuple):
@@ -145,4 +147,8 @@ def _apply_scaling(X: Stored, scaling: Scaling) -> Matrix:
 def _mapped_shards(shards: Local[Matrix], mapping: Mapping, bits: int | None) -> Local[Matrix]:
     if (X := shards.whole) is not None:
         return Local.of(mapping.stored(X, bits))
+    size = shards.sum(lambda X: X.shape[0]) * mapping.n_outputs * (bits or 32) // 8
+    if size <= DISK_SHARE * free_disk():
+        stored: Local[Matrix] = shards.derive(mapping.stored, bits)
+        return stored.on_disk()
     return shards.derive(Computed, partial(mapping.stored, bits=bits), mapping.n_outputs)

@@ -52,10 +52,8 @@ def test_derivatives_match_finite_differences(solver):
     built = Hessians(point.objective)
     built.update(point, targets, targets)
     hessians = built.units[:, None, None] * built.matrices
-    explicit = (
-        np.einsum("kij,jk->ik", hessians, V)
-        + V * (np.arange(1, size + 1) % X.shape[1] > 0)[:, None]
-    )
+    is_intercept = np.arange(size) >= size - size // X.shape[1]
+    explicit = np.einsum("kij,jk->ik", hessians, V) + V * ~is_intercept[:, None]
     assert_allclose(explicit, product, rtol=1e-5, atol=1e-5)
 
 

@@ -94,7 +94,7 @@ class _Sweeper:
             if self.state.losses.is_piecewise:
                 self.momentum.note_sweep(ascent.n_active)
             seed = (self.state.rows.seed * 1_000_003 + self.count) % 2**64
-            rise, seen_gap, gradient = ascent.sweep(self.threshold, seed)
+            rise, seen_gap, gradient = self.state.sweep(self.threshold, seed)
             dual_value = dual_value + rise / len(dual_value)
             allowed = self.run.allowed_gap(dual_value).sum()
             self.threshold = SHRINKING_THRESHOLD * gradient

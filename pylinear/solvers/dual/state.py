@@ -1,6 +1,5 @@
 """The duals of a batch of targets in coordinate ascent, their weights, and what moves both."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +19,7 @@ lazy from pylinear._loops.dual import Dual
 lazy from pylinear._loops.logistic_dual import LogisticDual
 lazy from pylinear._loops.softmax_dual import SoftmaxDual
 lazy from pylinear.objectives.multiclass import CrammerSinger, Softmax
-lazy from pylinear.solvers.dual.blocks import BlockAscent
+lazy from pylinear.solvers.dual.blocks import BlockSweeper
 
 MAX_CURVATURE = 200  # of a row, over the mean ‖x‖²; a sweep cannot bring more to bear
 
@@ -42,17 +41,17 @@ class DualState:
     def __init__(self, rows: TrainingRows, losses: Losses) -> None:
         self.rows, self.losses = rows, losses
         X, n_rows, n_scores = rows.X, len(rows.squares), len(losses) * losses.width
-        ascent_on, self.duals, self.squares = _compiled(rows.examples, losses)
-        self.ascent = (
-            BlockAscent([ascent_on(span) for span in X.spans], X.spans)
-            if isinstance(X, Blocks)
-            else ascent_on(slice(None))
-        )
+        self.ascent, self.duals, self.squares = _compiled(rows.examples, losses)
         stride = _n_lanes(len(losses)) * padded_width(X.shape[1], losses.width)
         self.padded = aligned_zeros((X.shape[1], stride))
         self.W = self.padded[:, :n_scores]
         active, eager = np.empty((2, n_rows), np.int32)
         self.ascent.bind(self.padded, active, eager, np.empty(n_rows, np.float32))
+        self.sweep = self.ascent.sweep
+        if isinstance(X, Blocks):
+            self.sweep = BlockSweeper(X, self.ascent, active).sweep
+        else:
+            self.ascent.read(X)
         self.proximal_term = ProximalTerm(self.W, X.n_stored_columns, rows.free_bias)
         is_far = losses.regression and rows.free_bias
         self._score_size = 1 + (rows.examples.y.std() if is_far else 0)
@@ -153,7 +152,7 @@ class DualState:
             )
         self.squares += bias_factor * max(X.bias, 0) ** 2 - counted
         self.proximal_term.extend(columns, factors)
-        self.ascent.read(X, damping, bias_factor * X.bias)
+        self.ascent.damp_steps(damping, bias_factor)
 
     def _dual_value(self) -> float:
         return self.ascent.total_gain() - 0.5 * float(
@@ -181,30 +180,25 @@ def _n_lanes(n_targets: int) -> int:
     return 1 if n_targets == 1 else -(-n_targets // VECTOR_WIDTH) * VECTOR_WIDTH
 
 
-def _compiled(examples: Examples, losses: Losses) -> tuple[Callable[[slice], Ascent], Array, Array]:
-    """What steps on a span of rows, and views of all duals and of room for each ‖xᵢ‖²."""
+def _compiled(examples: Examples, losses: Losses) -> tuple[Ascent, Array, Array]:
+    """The compiled state, and views of its duals and of room for each ‖xᵢ‖²."""
     n_rows, k = len(examples.y), losses.width
     if isinstance(losses, Logistic):
         table = aligned_zeros((n_rows, 4))
         table[:, 0], table[:, 1] = losses.aims_and_costs(examples)
-        return lambda rows: LogisticDual(table[rows]), table[:, 3:], table[:, 2]
+        return LogisticDual(table), table[:, 3:], table[:, 2]
     if isinstance(losses, Separable):
         table = aligned_zeros((n_rows, _n_lanes(len(losses)) // VECTOR_WIDTH * VECTOR_WIDTH + 4))
         table[:, 0], table[:, 1] = examples.y, examples.row_weights
         form = losses.targets, losses.regression, not losses.has_kinks
-        return lambda rows: Dual(table[rows], *form), table[:, 3 : 3 + len(losses)], table[:, 2]
+        return Dual(table, *form), table[:, 3 : 3 + len(losses)], table[:, 2]
     duals = np.zeros((n_rows, k))
     if isinstance(losses, Softmax):
         table, scratch = aligned_zeros((n_rows, 4)), np.zeros((6, k + VECTOR_WIDTH))
         table[:, 0], table[:, 1] = losses.classes_and_costs(examples)
-        return lambda rows: SoftmaxDual(table[rows], duals[rows], scratch), duals, table[:, 2]
+        return SoftmaxDual(table, duals, scratch), duals, table[:, 2]
     assert isinstance(losses, CrammerSinger)
-    (classes, costs), squares = losses.classes_and_costs(examples), np.empty(n_rows)
-    watched = np.ones((n_rows, k), np.uint8)
-
-    def joint_dual(rows: slice) -> JointDual:
-        joint, state = losses.compiled(classes[rows], costs[rows]), (squares, duals, watched)
-        scratch = np.empty(k, np.int32), np.empty(k + VECTOR_WIDTH)
-        return JointDual(joint, *(array[rows] for array in state), *scratch)
-
-    return joint_dual, duals, squares
+    joint, squares = losses.compiled(*losses.classes_and_costs(examples)), np.empty(n_rows)
+    watched, chosen = np.ones((n_rows, k), np.uint8), np.empty(k, np.int32)
+    changes = np.empty(k + VECTOR_WIDTH)
+    return JointDual(joint, squares, duals, watched, chosen, changes), duals, squares
