@@ -33,6 +33,7 @@ class _Abandoned(BaseException):
 
 
 _team: ContextVar[_Team | None] = ContextVar("team", default=None)
+_n_peers: ContextVar[int] = ContextVar("n_peers", default=1)  # tasks that share the team
 _inherited_limit: str | None = None  # OMP_NUM_THREADS, if this process has overwritten it
 
 
@@ -74,6 +75,11 @@ def thread_count() -> int:
     return team.size if team else 1
 
 
+def own_thread_count() -> int:
+    """The threads that this task can count on, if those of the enclosing `each` get as many."""
+    return max(thread_count() // _n_peers.get(), 1)
+
+
 def checkpoint() -> None:
     """Stop here if the job has ended; a long task calls this between its steps."""
     team = _team.get()
@@ -109,7 +115,8 @@ def each[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]
     items = list(items)
     if len(items) == 1:
         return [function(items[0])]
-    return list(stream(function, items, ahead=len(items)))
+    with _n_peers.set(_n_peers.get() * len(items)):
+        return list(stream(function, items, ahead=len(items)))
 
 
 def over_ranges[Result](

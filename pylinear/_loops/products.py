@@ -11,8 +11,7 @@ Index = cython.typedef(cython.Py_ssize_t)
 Real = cython.fused_type(cython.float, cython.double)
 
 BLOCK = cython.declare(cython.const[Index], 256)
-# A block of such rows stays in the cache, and reading all weights before any is written is quicker.
-SHORT_ROW = cython.declare(cython.const[Index], 8)
+SHORT_ROW = cython.declare(cython.const[Index], 4)  # entries; calls would outlast their work
 
 Place = cython.struct(row=Index, target=Index, scale=cython.double)  # of a non-zero in R
 
@@ -62,14 +61,39 @@ def add_by_target(
                 j += 1
                 if j == R.shape[1]:
                     i, j = i + 1, 0
-            is_short: cython.bint = count and X.row(places[0].row).length <= SHORT_ROW
-            for p in range(count if multiplied and is_short else 0):
-                places[p].scale *= X.dot(places[p].row, cython.address(V[places[p].target, 0]))
             for p in range(count):
                 place: Place = places[p]
-                if multiplied and not is_short:
-                    place.scale *= X.dot(place.row, cython.address(V[place.target, 0]))
-                X.add(place.row, place.scale, cython.address(out[place.target, 0]))
+                w: cython.p_double = cython.address(out[place.target, 0])
+                v: cython.p_const_double = cython.address(V[place.target, 0]) if multiplied else w
+                row: Row = X.row(place.row)
+                if row.length <= SHORT_ROW:
+                    _add_short(X, row, place.scale, v, multiplied, w)
+                else:
+                    X.add(place.row, place.scale * (X.dot(place.row, v) if multiplied else 1), w)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _add_short(
+    X: Rows,
+    row: Row,
+    scale: cython.double,
+    v: cython.p_const_double,
+    multiplied: cython.bint,
+    w: cython.p_double,
+) -> cython.void:
+    p: Index
+    if multiplied:
+        total: cython.double = X.bias * v[X.n_stored] if X.bias else 0
+        for p in range(row.length):
+            total += value_at(cython.address(row), p) * v[column_at(cython.address(row), p)]
+        scale *= total
+    for p in range(row.length):
+        w[column_at(cython.address(row), p)] += scale * value_at(cython.address(row), p)
+    if X.bias:
+        w[X.n_stored] += scale * X.bias
 
 
 def add_by_target_roughly(

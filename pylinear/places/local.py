@@ -58,7 +58,8 @@ class Local[Piece](Spread[Piece]):
         """The same pieces, each made once and then read back at each use."""
         assert self.store
         shelf = self.store.shelf()
-        return Local(list(self._stream(lambda shard: shelf.write(self.pieces[shard]()))), self.store)
+        written = self._stream(lambda shard: shelf.write(self.pieces[shard]()))
+        return Local(list(written), self.store)
 
     def regroup(self, function: Callable[..., Any], *arguments: Any) -> Spread[Any]:
         regrouped: Spread[Any] = function(self, *arguments)

@@ -20,9 +20,9 @@ BATCH_LAG = 2.0  # less for several targets, of which the slowest decides
 SHRINKING_THRESHOLD = 0.1  # of the last sweep's largest projected gradient
 UNSHRINKING_PASSES = 8  # of sweeping, before the rows left out are first looked at again
 SWEEP_OVERHEAD = 200  # rows' worth of time that any sweep takes
-# Common columns get proximal terms once these passes have shown which rows are curved, unless the
-# gap seen is within this many allowed ones by then.
-PROXIMAL_PASSES, NEARLY_DONE = 1.5, 100
+# Common columns get proximal terms once the first passes have shown which rows are curved, and if at
+# the gap's present rate of fall, more than the second number of sweeps are still to come.
+PROXIMAL_PASSES, FEW_SWEEPS = 1.5, 7
 
 
 def maximize(
@@ -94,13 +94,15 @@ class _Sweeper:
             if self.state.losses.is_piecewise:
                 self.momentum.note_sweep(ascent.n_active)
             seed = (self.state.rows.seed * 1_000_003 + self.count) % 2**64
+            last_gap = seen_gap or np.inf
             rise, seen_gap, gradient = self.state.sweep(self.threshold, seed)
             dual_value = dual_value + rise / len(dual_value)
             allowed = self.run.allowed_gap(dual_value).sum()
             self.threshold = SHRINKING_THRESHOLD * gradient
             if seen_gap <= lag * allowed:
                 break
-            if self.work >= self._damp_at and seen_gap > NEARLY_DONE * allowed:
+            is_slow = seen_gap * min(seen_gap / last_gap, 1) ** FEW_SWEEPS > lag * allowed
+            if self.work >= self._damp_at and is_slow:
                 self._damp_at = np.inf
                 if self.state.damp_common_columns():
                     self.momentum = self.state.new_momentum()

@@ -1,5 +1,6 @@
 """The duals of a batch of targets in coordinate ascent, their weights, and what moves both."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +12,10 @@ from pylinear.matrix.layout import VECTOR_WIDTH, aligned_zeros, padded_width
 from pylinear.objectives.losses import Logistic, Losses, Separable
 from pylinear.objectives.penalties import column_dots
 from pylinear.objectives.shards import Examples
+from pylinear.solvers.dual import threads
 from pylinear.solvers.dual.momentum import Momentum
 from pylinear.solvers.dual.proximal import ProximalTerm, bias_damping, common_damping
+from pylinear.solvers.dual.threads import ThreadSweeper
 lazy from pylinear._loops.ascent import Ascent
 lazy from pylinear._loops.crammer_singer import JointDual
 lazy from pylinear._loops.dual import Dual
@@ -41,22 +44,32 @@ class DualState:
     def __init__(self, rows: TrainingRows, losses: Losses) -> None:
         self.rows, self.losses = rows, losses
         X, n_rows, n_scores = rows.X, len(rows.squares), len(losses) * losses.width
-        self.ascent, self.duals, self.squares = _compiled(rows.examples, losses)
+        new_ascent, self.duals, self.squares = _compiled(rows.examples, losses)
+        self.ascent = new_ascent()
         stride = _n_lanes(len(losses)) * padded_width(X.shape[1], losses.width)
         self.padded = aligned_zeros((X.shape[1], stride))
         self.W = self.padded[:, :n_scores]
         active, eager = np.empty((2, n_rows), np.int32)
         self.ascent.bind(self.padded, active, eager, np.empty(n_rows, np.float32))
-        self.sweep = self.ascent.sweep
-        if isinstance(X, Blocks):
-            self.sweep = BlockSweeper(X, self.ascent, active).sweep
-        else:
+        self._blocks = BlockSweeper(X, self.ascent, active) if isinstance(X, Blocks) else None
+        self._threads: ThreadSweeper | None = None
+        if isinstance(X, Stored):
             self.ascent.read(X)
+            if len(losses) == 1 and (count := threads.useful_count(X)) > 1:
+                ascents = [self.ascent, *(new_ascent() for _ in range(count))]
+                shared = threads.shared_columns(X, rows.squares, losses, count)
+                self._threads = ThreadSweeper(X, self.padded, active, ascents, shared)
         self.proximal_term = ProximalTerm(self.W, X.n_stored_columns, rows.free_bias)
         is_far = losses.regression and rows.free_bias
         self._score_size = 1 + (rows.examples.y.std() if is_far else 0)
         self.squares[:], self.live = rows.squares, np.ones(n_scores, bool)
         self._damp_steps(None, rows.mean_square, max(X.bias, 0) ** 2)
+
+    def sweep(self, threshold: float, seed: int) -> tuple[float, float, float]:
+        if self._threads and not self._threads.pays():
+            self._threads = None
+            self._spread_damping()
+        return (self._threads or self._blocks or self.ascent).sweep(threshold, seed)
 
     def new_momentum(self) -> Momentum:
         shape = self.losses.width > 1, self.rows.X.n_entries / len(self.duals)
@@ -142,17 +155,28 @@ class DualState:
     def _damp_steps(self, damping: Array | None, mean_square: float, counted: float) -> None:
         """`damping` is the stored columns'. So far, `squares` have `counted` for the bias."""
         X, is_free = self.rows.X, self.rows.free_bias
-        columns = np.zeros(0, int) if damping is None else np.flatnonzero(damping < 1)
-        factors = np.zeros(0) if damping is None else damping[columns].astype(np.float64)
         bias_factor = bias_damping(X.bias, is_free, mean_square, self.losses.typical_cost)
-        if is_free or bias_factor < 1 or len(self.proximal_term.columns):
-            columns, factors = (
-                np.append(columns, X.n_stored_columns),
-                np.append(factors, bias_factor),
-            )
         self.squares += bias_factor * max(X.bias, 0) ** 2 - counted
-        self.proximal_term.extend(columns, factors)
-        self.ascent.damp_steps(damping, bias_factor)
+        self._damping = damping, bias_factor
+        self._spread_damping()
+
+    def _spread_damping(self) -> None:
+        """Tell the steps and the proximal term. Averaging a shared column damps it further."""
+        (stored, of_bias), sweeper, n_stored = (
+            self._damping,
+            self._threads,
+            self.rows.X.n_stored_columns,
+        )
+        for ascent in (self.ascent, *(sweeper.ascents if sweeper else ())):
+            ascent.damp_steps(stored, of_bias)
+        damping = np.ones(len(self.W))
+        damping[:n_stored], damping[n_stored:] = 1 if stored is None else stored, of_bias
+        if sweeper:
+            damping[sweeper.shared] /= len(sweeper.ascents)
+        is_damped = damping < 1
+        is_damped[self.proximal_term.columns] = True
+        is_damped[n_stored:] |= self.rows.free_bias
+        self.proximal_term.extend(np.flatnonzero(is_damped), damping[is_damped])
 
     def _dual_value(self) -> float:
         return self.ascent.total_gain() - 0.5 * float(
@@ -180,25 +204,29 @@ def _n_lanes(n_targets: int) -> int:
     return 1 if n_targets == 1 else -(-n_targets // VECTOR_WIDTH) * VECTOR_WIDTH
 
 
-def _compiled(examples: Examples, losses: Losses) -> tuple[Ascent, Array, Array]:
-    """The compiled state, and views of its duals and of room for each ‖xᵢ‖²."""
+def _compiled(examples: Examples, losses: Losses) -> tuple[Callable[[], Ascent], Array, Array]:
+    """What makes a thread's compiled state, and views of the duals and of room for each ‖xᵢ‖²."""
     n_rows, k = len(examples.y), losses.width
     if isinstance(losses, Logistic):
         table = aligned_zeros((n_rows, 4))
         table[:, 0], table[:, 1] = losses.aims_and_costs(examples)
-        return LogisticDual(table), table[:, 3:], table[:, 2]
+        return lambda: LogisticDual(table), table[:, 3:], table[:, 2]
     if isinstance(losses, Separable):
         table = aligned_zeros((n_rows, _n_lanes(len(losses)) // VECTOR_WIDTH * VECTOR_WIDTH + 4))
         table[:, 0], table[:, 1] = examples.y, examples.row_weights
         form = losses.targets, losses.regression, not losses.has_kinks
-        return Dual(table, *form), table[:, 3 : 3 + len(losses)], table[:, 2]
-    duals = np.zeros((n_rows, k))
+        return lambda: Dual(table, *form), table[:, 3 : 3 + len(losses)], table[:, 2]
+    duals, room = np.zeros((n_rows, k)), k + VECTOR_WIDTH
     if isinstance(losses, Softmax):
-        table, scratch = aligned_zeros((n_rows, 4)), np.zeros((6, k + VECTOR_WIDTH))
+        table = aligned_zeros((n_rows, 4))
         table[:, 0], table[:, 1] = losses.classes_and_costs(examples)
-        return SoftmaxDual(table, duals, scratch), duals, table[:, 2]
+        return lambda: SoftmaxDual(table, duals, np.zeros((6, room))), duals, table[:, 2]
     assert isinstance(losses, CrammerSinger)
-    joint, squares = losses.compiled(*losses.classes_and_costs(examples)), np.empty(n_rows)
-    watched, chosen = np.ones((n_rows, k), np.uint8), np.empty(k, np.int32)
-    changes = np.empty(k + VECTOR_WIDTH)
-    return JointDual(joint, squares, duals, watched, chosen, changes), duals, squares
+    rows, squares = losses.classes_and_costs(examples), np.empty(n_rows)
+    watched = np.ones((n_rows, k), np.uint8)
+
+    def joint_dual() -> JointDual:
+        scratch = np.empty(k, np.int32), np.empty(room)
+        return JointDual(losses.compiled(*rows), squares, duals, watched, *scratch)
+
+    return joint_dual, duals, squares
