@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from copy import copy
 from itertools import pairwise
 
 import numpy as np
@@ -38,12 +39,27 @@ class WithColumns(Matrix):
             self.columns = Blocks.of(columns := transposed(stored))
             self.starts = columns.starts
         self.X, self.shape, self.n_entries = X, X.shape, X.n_entries
+        self.by_rows = not isinstance(stored, Blocks)  # whether a pass by rows may be the quicker
         self.offsets = np.zeros(X.shape[1])
         self.offsets[stored.n_stored_columns :] = stored.bias
         self.offsets += shift
         self.squares = self.columns.row_squares()  # of each column's entries and of its offset
         self.typical_entry = math.sqrt(self.squares.sum() / max(X.n_entries, 1))
         self.squares += X.shape[0] * self.offsets**2
+
+    def absolute_sums(self) -> Array:
+        """At least Σᵢ |xᵢⱼ| for each column, by the Cauchy-Schwarz inequality."""
+        of_entries = np.sqrt(np.diff(self.starts) * self.squares)
+        return np.asarray(of_entries + self.shape[0] * abs(self.offsets))
+
+    def only(self, kept: Array) -> WithColumns:
+        """These ascending columns, in memory. They are held by columns alone."""
+        part, columns = copy(self), self.columns.gathered(kept)
+        assert isinstance(columns, Sparse)
+        part.columns, part.starts, part.by_rows = Blocks.of(columns), columns.starts, False
+        part.shape, part.n_entries = (self.shape[0], len(kept)), columns.n_entries
+        part.offsets, part.squares = self.offsets[kept], self.squares[kept]
+        return part
 
     def dot(self, W: Array) -> Array:
         """It reads only the columns whose weights are not 0."""
@@ -52,8 +68,7 @@ class WithColumns(Matrix):
         return scores
 
     def transposed_dot(self, R: Array) -> Array:
-        is_in_memory = len(self.columns.spans) == 1
-        if is_in_memory and (R.shape[1] > 1 or COLUMN_SPEEDUP * np.count_nonzero(R) < R.size):
+        if self.by_rows and (R.shape[1] > 1 or COLUMN_SPEEDUP * np.count_nonzero(R) < R.size):
             return self.X.transposed_dot(R)
         out = self.columns.dot(R)
         if self.offsets.any():

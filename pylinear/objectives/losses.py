@@ -80,6 +80,7 @@ class Losses(ABC):
     regression = False
     al_penalty: Array  # (targets,); for a smooth loss, a fixed factor of its curvature
     typical_cost: float
+    greatest_cost: float  # of a row whose weight is 1
 
     def __len__(self) -> int:
         return len(self.al_penalty)
@@ -161,7 +162,7 @@ class Separable(Losses):
         """Each row of `targets` holds a label, its members' cost, the others' cost and a band."""
         self.targets, self.regression = targets, regression
         self.al_penalty = np.full(len(targets), 2.0)
-        self.typical_cost = float(targets[0, 1:3].mean())
+        self.typical_cost, self.greatest_cost = float(targets[0, 1:3].mean()), targets[:, 1:3].max()
 
     def take(self, targets: Array) -> Self:
         taken = type(self)(self.targets[targets], self.regression)

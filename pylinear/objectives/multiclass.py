@@ -31,7 +31,7 @@ class Coupled(Losses):
     def __init__(self, labels: Array, class_costs: Array) -> None:
         self.labels, self.class_costs = labels, class_costs
         self.width, self.typical_cost = len(labels), float(class_costs.mean())
-        self.al_penalty = np.ones(1)
+        self.al_penalty, self.greatest_cost = np.ones(1), class_costs.max()
 
     def take(self, targets: Array) -> Self:
         return self

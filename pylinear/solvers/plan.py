@@ -17,7 +17,7 @@ from pylinear.objectives.multiclass import Softmax
 from pylinear.objectives.objective import Objective
 from pylinear.places import Local
 from pylinear.solvers.newton.hessians import affordable_fraction
-from pylinear.solvers.newton.preconditioner import STEP_CALLS, Preconditioning
+from pylinear.solvers.newton.preconditioner import CROWDED_ROWS, STEP_CALLS, Preconditioning
 
 # Forecasts of iterations, from runs on images, text, tables and mapped features. Newton's method
 # also takes STEPS_PER_DOUBLING for each doubling of the condition number.
@@ -25,6 +25,7 @@ NEWTON_STEPS, LAGRANGIAN_STEPS, STEPS_PER_DOUBLING, INTERIOR_POINT_STEPS = 6, 20
 # What Newton's method takes without a factor, in passes of ascent. It copes well with the logistic
 # loss, but badly with rows that keep crossing a margin.
 LOGISTIC_PASSES, PIECEWISE_PASSES = 80, 3000
+CROWDED_PASSES = 10  # for either, with many rows for each weight; its diagonal is then good enough
 FIRST_PASSES = 6  # that ascent takes to find the support vectors, and that a trial of it runs for
 LONGEST_FORECAST = 1000  # passes; beyond, the condition number cannot tell slow from separable
 TRIAL_FRACTION = 0.3  # of Newton's time, the most that a trial of ascent may waste
@@ -283,6 +284,10 @@ def _newton_passes(objective: Objective, condition: float) -> float:
     """The passes that dual ascent makes in the time of Newton's method."""
     shape, losses = objective.shards.shape, objective.losses
     if _n_factors(objective) < 1:
+        # Of several classes, each keeps about two classes' rows inside its margin.
+        n_curved = shape.n_rows * min(2 / len(losses), 1)
+        if n_curved >= CROWDED_ROWS * objective.n_weights and not losses.has_kinks:
+            return CROWDED_PASSES * min(len(losses), 2)
         return PIECEWISE_PASSES if losses.is_piecewise else LOGISTIC_PASSES
     steps: float = LAGRANGIAN_STEPS if losses.has_kinks else NEWTON_STEPS
     steps += STEPS_PER_DOUBLING * math.log2(condition)

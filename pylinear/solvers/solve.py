@@ -26,7 +26,7 @@ from pylinear.solvers.plan import Method, Plan, Probes, Stage
 from pylinear.solvers.stopping import Incumbent, Run, Solution
 lazy from pylinear.matrix.transpose import WithColumns
 lazy from pylinear.solvers import interior_point, one_class
-lazy from pylinear.solvers.l1 import proximal_newton
+lazy from pylinear.solvers.l1 import proximal_newton, screening
 lazy from pylinear.solvers.l1.by_columns import ByColumns
 lazy from pylinear.solvers.l1.by_hessian import ByHessian
 lazy from pylinear.solvers.newton import small
@@ -47,6 +47,7 @@ class Solver:
         self._unit_values: dict[tuple[float, ...], float] = {}
         self._path: Path | None = None
         self._active_set: ActiveSet | None = None
+        self._screened: tuple[WithColumns, Array] | None = None
         self._has_solved = False
         if shards.X.whole is not None and shards.n_entries < SMALL_ENTRIES:
             memory.keep_freed_blocks()
@@ -102,9 +103,10 @@ class Solver:
 
     def _prepare(self, objective: Objective) -> None:
         """Make what the batches share, before threads would each make it, and drop the rest."""
-        first = self.plan.stages[0].method
+        first, self._screened = self.plan.stages[0].method, None
         if first is Method.L1_BY_COLUMNS:
-            _ = self._columns
+            kept = screening.columns_that_matter(self._columns, objective)
+            self._screened = None if kept is None else (self._columns.only(kept), kept)
         if first is Method.DUAL_ASCENT:
             self._rows()
         else:
@@ -186,6 +188,8 @@ class Solver:
                 )
             case Method.L1_BY_HESSIAN:
                 proximal_newton.minimize(objective, ByHessian(objective), run, start)
+            case Method.L1_BY_COLUMNS if self._screened:
+                screening.minimize(objective, *self._screened, run, start)
             case Method.L1_BY_COLUMNS:
                 shards = self._joined._replace(X=Local.of(self._columns))
                 objective = objective._replace(shards=shards)

@@ -91,11 +91,17 @@ def _review_labels(data: Dataset) -> None:
     labels, places = np.unique(np.concatenate([part[0] for part in counts]), return_inverse=True)
     sizes = np.bincount(places, np.concatenate([part[1] for part in counts]))
     are_codes = labels[0] in (0, 1) or len(labels) <= ALPHABET
-    if np.mean(sizes < RARE_ROWS) >= RARE_SHARE or not are_codes:
+    if (np.mean(sizes < RARE_ROWS) >= RARE_SHARE and _is_smooth(sizes)) or not are_codes:
         warn(
             f"the {len(labels)} labels from {labels[0]:.15g} to {labels[-1]:.15g} are each taken "
             "for a class; if they are quantities, use regression (-s 11)"
         )
+
+
+def _is_smooth(sizes: Array) -> bool:
+    """Whether neighbouring labels are about as common as each other, as quantities are."""
+    levels = np.log(sizes)
+    return bool(np.mean(np.diff(levels) ** 2) <= levels.var() or sizes.mean() < 2)
 
 
 def _spread_rows(examples: Examples, share: float) -> Array:

@@ -7,6 +7,7 @@ import math
 import multiprocessing
 import sys
 import time
+import warnings
 from unittest.mock import patch
 
 import numpy as np
@@ -21,7 +22,7 @@ from pylinear.solvers import plan
 from pylinear.solvers.plan import Method, Stage
 
 N_JOBS = 40
-MAX_ENTRIES, MAX_WORK = 6e6, 3e7  # stored values, and those times the classes
+MAX_ENTRIES, MAX_WORK = 1e7, 4e7  # stored values, and those times the classes
 RIVALS = (Method.NEWTON, Method.DUAL_ASCENT, Method.L1_BY_HESSIAN, Method.L1_BY_COLUMNS)
 PATIENCE = 60  # seconds, for the chosen plan
 
@@ -62,7 +63,9 @@ def job(seed):
     n_classes = 1 if solver > 10 else random.choice([2, 2, 5, 30])
     n_columns = between(10, 3000) if kind is dense else between(500, 300_000)
     length = n_columns if kind is dense else between(5, 150)
-    n_rows = int(min(between(2000, 500_000), MAX_ENTRIES / length, MAX_WORK / length / n_classes))
+    n_rows = int(
+        min(between(10_000, 1_000_000), MAX_ENTRIES / length, MAX_WORK / length / n_classes)
+    )
     X = kind(random, n_rows, n_columns, length)
     scores = X @ random.standard_normal((X.shape[1], n_classes))
     scores = (scores - scores.mean(axis=0)) / scores.std(axis=0)
@@ -121,6 +124,7 @@ def within(seconds, function, *arguments):
 
 
 def main():
+    warnings.simplefilter("ignore")
     header("Seed", "Rows, classes", "Options", "Chosen", "Time", "Over the best", "LIBLINEAR")
     for seed in map(int, sys.argv[1:] or range(N_JOBS)):
         name, *problem = job(seed)

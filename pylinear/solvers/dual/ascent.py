@@ -20,8 +20,8 @@ BATCH_LAG = 2.0  # less for several targets, of which the slowest decides
 SHRINKING_THRESHOLD = 0.1  # of the last sweep's largest projected gradient
 UNSHRINKING_PASSES = 8  # of sweeping, before the rows left out are first looked at again
 SWEEP_OVERHEAD = 200  # rows' worth of time that any sweep takes
-# Common columns get proximal terms once the first passes have shown which rows are curved, and if at
-# the gap's present rate of fall, more than the second number of sweeps are still to come.
+# Common columns get proximal terms once the first passes have shown which rows are curved, unless
+# the gap is falling fast enough to close within a few sweeps.
 PROXIMAL_PASSES, FEW_SWEEPS = 1.5, 7
 
 
