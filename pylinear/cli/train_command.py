@@ -13,13 +13,13 @@ from pylinear.cli.words import chosen_words, repeating_words
 from pylinear.errors import PylinearError
 from pylinear.settings import Settings
 lazy from pylinear import extras
+lazy from pylinear.backends.cluster import Cluster, connect
 lazy from pylinear.cli.description import structure
 lazy from pylinear.cli.tuning import Tuning
 lazy from pylinear.formats.libsvm import read_row_weights
 lazy from pylinear.formats.models import CANNOT_SAVE, load_model, text_format_obstacle, write_model
 lazy from pylinear.formats.output import open_output
 lazy from pylinear.model import Model
-lazy from pylinear.places.cluster import Cluster, connect
 lazy from pylinear.tables.files import advice_on, open_table
 lazy from pylinear.tables.source import Source
 lazy from pylinear.workflow.budget import budget_of

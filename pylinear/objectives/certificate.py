@@ -11,11 +11,11 @@ where Xᵀα is called their *image*. Feasible duals lie in the domain of the lo
 import numpy as np
 
 from pylinear.arrays import Array
+from pylinear.backends import Partitioned
 from pylinear.matrix import Matrix
 from pylinear.objectives.losses import Losses
 from pylinear.objectives.objective import Objective, Point, stacked
 from pylinear.objectives.penalties import Penalty, column_dots
-from pylinear.places import Spread
 
 
 def dual_objective(penalty: Penalty, gain: Array, image: Array) -> Array:
@@ -23,7 +23,9 @@ def dual_objective(penalty: Penalty, gain: Array, image: Array) -> Array:
     return np.asarray(gain - penalty.conjugate(image))
 
 
-def lower_bound(objective: Objective, duals: Spread[Array], image: Array | None = None) -> Array:
+def lower_bound(
+    objective: Objective, duals: Partitioned[Array], image: Array | None = None
+) -> Array:
     """The bound of any duals in the loss's domain, which are first made feasible.
 
     It takes one pass over the rows, unless their `image` is given and no intercept is free.

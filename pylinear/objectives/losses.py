@@ -23,9 +23,9 @@ import numpy as np
 from pylinear import parallel
 from pylinear._loops.losses import Terms
 from pylinear.arrays import Array, DType
+from pylinear.backends import Partitioned
 from pylinear.matrix import Matrix
 from pylinear.objectives.shards import Examples
-from pylinear.places import Spread
 from pylinear.problems import Loss, Problem, Task
 
 UNBOUNDED = 1e300  # finite, so that a cost of 0 times this is 0
@@ -124,8 +124,8 @@ class Losses(ABC):
 
     @abstractmethod
     def balanced(
-        self, examples: Spread[Examples], duals: Spread[Array], total: float
-    ) -> Spread[Array]:
+        self, examples: Partitioned[Examples], duals: Partitioned[Array], total: float
+    ) -> Partitioned[Array]:
         """Nearby duals, still in the domain, whose every column sums to `total`."""
 
     @abstractmethod
@@ -228,8 +228,8 @@ class Separable(Losses):
         return gains
 
     def balanced(
-        self, examples: Spread[Examples], duals: Spread[Array], total: float
-    ) -> Spread[Array]:
+        self, examples: Partitioned[Examples], duals: Partitioned[Array], total: float
+    ) -> Partitioned[Array]:
         """The duals of whichever sign outweighs the other are shrunk."""
         sides = duals.sum(_sums_by_sign)
         return duals.derive(_scaled_by_sign, sides.min(axis=0) / np.maximum(sides, TINY))
@@ -306,8 +306,8 @@ class OneClassHinge(Hinge):
         return np.ones(len(examples.y)), examples.row_weights
 
     def balanced(
-        self, examples: Spread[Examples], duals: Spread[Array], total: float
-    ) -> Spread[Array]:
+        self, examples: Partitioned[Examples], duals: Partitioned[Array], total: float
+    ) -> Partitioned[Array]:
         """The duals all shrink towards 0, or all rise towards their bounds."""
         held, most = duals.sum(np.sum), examples.sum(Examples.total_weight)
         if held >= total:

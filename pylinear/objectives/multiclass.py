@@ -11,6 +11,7 @@ import numpy as np
 from pylinear._loops.crammer_singer import Joint
 from pylinear._loops.softmax import SoftmaxTerms
 from pylinear.arrays import Array, DType
+from pylinear.backends import Partitioned
 from pylinear.matrix import Matrix
 from pylinear.objectives.losses import (
     TINY,
@@ -24,7 +25,6 @@ from pylinear.objectives.losses import (
     no_psi,
 )
 from pylinear.objectives.shards import Examples
-from pylinear.places import Spread
 
 
 class Coupled(Losses):
@@ -68,8 +68,8 @@ class Coupled(Losses):
         return blocks.transpose(1, 0, 3, 2).reshape(k * d, k * d)
 
     def balanced(
-        self, examples: Spread[Examples], duals: Spread[Array], total: float
-    ) -> Spread[Array]:
+        self, examples: Partitioned[Examples], duals: Partitioned[Array], total: float
+    ) -> Partitioned[Array]:
         """The rows of each class are shrunk by one factor.
 
         The classes' sums of duals are the rates of a Markov chain, and the factors that cancel them
@@ -176,8 +176,8 @@ class Softmax(Coupled):
         return np.array([costs @ (entropy(chances).sum(axis=1) + entropy_of_rest(of_others))])
 
     def balanced(
-        self, examples: Spread[Examples], duals: Spread[Array], total: float
-    ) -> Spread[Array]:
+        self, examples: Partitioned[Examples], duals: Partitioned[Array], total: float
+    ) -> Partitioned[Array]:
         """A class without weight has no dual above 0, so all of its duals must become 0."""
         is_absent = examples.sum(_costs_by_class, self) == 0
         if is_absent.any():

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from pylinear.arrays import Array, DType
+from pylinear.backends import Partitioned
 from pylinear.errors import PylinearError
 from pylinear.matrix import Matrix
 from pylinear.objectives.losses import Losses, Sums
 from pylinear.objectives.penalties import Penalty, column_dots
 from pylinear.objectives.shards import Examples, Shards
-from pylinear.places import Spread
 
 OVERFLOW = (
     "the objective overflows: the feature values, targets or C are too large; "
@@ -55,11 +55,11 @@ class Objective(NamedTuple):
     def value_at_zero(self) -> Array:
         return self.shards.X.sum(_loss, self.shards.examples, self.losses, np.zeros(0))
 
-    def at(self, W: Array, multipliers: Spread[Array] | None = None) -> Point:
+    def at(self, W: Array, multipliers: Partitioned[Array] | None = None) -> Point:
         X, examples = self.shards.X, self.shards.examples
         return self.point(W, *X.keep(_evaluate_at, examples, self.losses, W, multipliers))
 
-    def point(self, W: Array, cache: Spread[Cache], totals: _Totals) -> Point:
+    def point(self, W: Array, cache: Partitioned[Cache], totals: _Totals) -> Point:
         sums, image = Sums(*totals[0]), totals[1]
         value = self.penalty.value(W) + _true_loss(self.losses, sums)
         gradient = self.penalty.add_gradient(-image, W)
@@ -77,7 +77,7 @@ class Point(NamedTuple):
 
     objective: Objective
     weights: Array
-    cache: Spread[Cache]
+    cache: Partitioned[Cache]
     value: Array
     gradient: Array
     image: Array  # Xᵀα, which is minus the loss's gradient
@@ -103,7 +103,7 @@ class Point(NamedTuple):
             Sums._make(total[targets] for total in self.sums),
         )
 
-    def duals(self) -> Spread[Array]:
+    def duals(self) -> Partitioned[Array]:
         """They are found again, since keeping them would cost memory at every step."""
         return self.objective.shards.examples.derive(_duals, self.objective.losses, self.cache)
 
@@ -132,7 +132,7 @@ class Line:
     """
 
     def __init__(
-        self, start: Point, direction: Array, changes: Spread[Array] | None = None
+        self, start: Point, direction: Array, changes: Partitioned[Array] | None = None
     ) -> None:
         self.start, self.direction = start, direction
         shards, losses, penalty = start.objective
@@ -160,7 +160,7 @@ class Arrival(NamedTuple):
 
     objective: Objective
     weights: Array
-    scores_and_multipliers: Spread[tuple[Array, Array | None]]
+    scores_and_multipliers: Partitioned[tuple[Array, Array | None]]
 
     def evaluated(self) -> Point:
         shards, losses, _ = self.objective

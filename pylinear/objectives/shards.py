@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pylinear.arrays import Array
+from pylinear.backends import Local, Partitioned
 from pylinear.costs import Shape
 from pylinear.matrix import ENTRY_BYTES, Matrix, Stored
-from pylinear.places import Local, Spread
 lazy from pylinear.matrix.blocks import Blocks
 lazy from pylinear.matrix.computed import Computed
 lazy from pylinear.matrix.shifted import Shifted
@@ -53,8 +53,8 @@ class Examples(NamedTuple):
 
 
 class Shards(NamedTuple):
-    X: Spread[Matrix]
-    examples: Spread[Examples]
+    X: Partitioned[Matrix]
+    examples: Partitioned[Examples]
     n_rows: int
     n_columns: int
     n_entries: int
@@ -111,7 +111,7 @@ class Shards(NamedTuple):
         whole = blocks if shift is None else Shifted(blocks, shift)
         return self._replace(X=Local.of(whole), examples=Local.of(Examples(y, weights)))
 
-    def parted(self, values: Array) -> Spread[Array]:
+    def parted(self, values: Array) -> Partitioned[Array]:
         """Values with a row for each row of `joined`, in Fortran order and in these shards."""
         if self.X.whole is not None:
             return Local.of(np.asfortranarray(values))

@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from pylinear.arrays import Array
+from pylinear.backends import Local
 from pylinear.matrix import Matrix
 from pylinear.objectives import certificate
 from pylinear.objectives.losses import Pieces, no_psi
 from pylinear.objectives.objective import Objective, stacked, unstacked
 from pylinear.objectives.shards import Examples
-from pylinear.places import Local
 from pylinear.solvers import cholesky
 from pylinear.solvers.stopping import Run
 

@@ -10,12 +10,12 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from pylinear import costs, parallel
+from pylinear.backends import Local
 from pylinear.errors import PylinearError
 from pylinear.matrix.layout import VECTOR_WIDTH
 from pylinear.objectives.losses import Losses, OneClassHinge, Separable, SquaredHinge
 from pylinear.objectives.multiclass import Softmax
 from pylinear.objectives.objective import Objective
-from pylinear.places import Local
 from pylinear.solvers.newton.hessians import affordable_fraction
 from pylinear.solvers.newton.preconditioner import CROWDED_ROWS, STEP_CALLS, Preconditioning
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from pylinear import memory, progress
 from pylinear.arrays import Array
+from pylinear.backends import Local
 from pylinear.errors import PylinearError
 from pylinear.matrix import Matrix, Stored
 from pylinear.matrix.blocks import Blocks
@@ -14,7 +15,6 @@ from pylinear.objectives.losses import Losses, OneClassHinge, Separable
 from pylinear.objectives.objective import OVERFLOW, Objective
 from pylinear.objectives.penalties import Penalty
 from pylinear.objectives.shards import Examples, Shards
-from pylinear.places import Local
 from pylinear.settings import Settings
 from pylinear.solvers import plan as planning
 from pylinear.solvers.dual import ascent

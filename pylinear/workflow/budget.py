@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from pylinear import memory, parallel
+from pylinear.backends import Local
 from pylinear.errors import PylinearError
 from pylinear.matrix import ENTRY_BYTES
-from pylinear.places import Local
 from pylinear.settings import ALL_ROWS, Settings
 from pylinear.solvers.plan import MAX_WHOLE_ROWS, ROW_STATE_BYTES, WEIGHT_STATE_BYTES
 from pylinear.workflow.classes import find_classes
 from pylinear.workflow.dataset import Dataset
-lazy from pylinear.places.store import Store
+lazy from pylinear.backends.store import Store
 
 ROW_BYTES = 96  # a row's label and offset, and a solver's state for one target
 # Shares of the budget: rows that stay in one piece, pieces held in memory when they take turns,

@@ -8,6 +8,7 @@ import numpy as np
 
 from pylinear import parallel, progress
 from pylinear.arrays import Array
+from pylinear.backends import Partitioned
 from pylinear.features.distances import automatic_sigma
 from pylinear.features.landmarks import Landmarks, Owners
 from pylinear.features.mapping import Mapping
@@ -17,7 +18,6 @@ from pylinear.matrix import ENTRY_BYTES, Sparse, Stored
 from pylinear.matrix.stack import stacked
 from pylinear.model import Model
 from pylinear.objectives.shards import Examples
-from pylinear.places import Spread
 from pylinear.reductions.cells import Cells, Partition, groups, k_means
 from pylinear.settings import Settings
 from pylinear.workflow.assembly import blank_model, total_outcome
@@ -105,7 +105,11 @@ def _batches(sizes: Array, room: float) -> Iterator[list[int]]:
 
 
 def _fit_batch(
-    data: Dataset, cells: Spread[Array], batch: list[int], variants: list[Settings], shared: Shared
+    data: Dataset,
+    cells: Partitioned[Array],
+    batch: list[int],
+    variants: list[Settings],
+    shared: Shared,
 ) -> list[list[Model]]:
     parts, owners = data.X.sum(_collect, data.examples, cells, batch)
     rows, members = joined(parts), dict(groups(np.concatenate(owners)))
@@ -123,7 +127,11 @@ def _fit_cell(empty: Dataset, variants: list[Settings], shared: Shared, part: Pa
 
 
 def _fit_in_place(
-    data: Dataset, cells: Spread[Array], batch: list[int], variants: list[Settings], shared: Shared
+    data: Dataset,
+    cells: Partitioned[Array],
+    batch: list[int],
+    variants: list[Settings],
+    shared: Shared,
 ) -> list[list[Model]]:
     """A cell that is too large to collect: the other rows get a weight of 0."""
     own = data._replace(examples=data.examples.derive(_only, cells, batch[0]))

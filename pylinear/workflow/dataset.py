@@ -5,19 +5,19 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from pylinear.arrays import Array
+from pylinear.backends import Local, Partitioned
 from pylinear.errors import PylinearError
 from pylinear.formats.libsvm import Table
 from pylinear.matrix import Stored
 from pylinear.objectives.shards import Examples
-from pylinear.places import Local, Spread
 
 if TYPE_CHECKING:
     from pylinear.features.encoding import Encoding
 
 
 class Dataset(NamedTuple):
-    X: Spread[Stored]
-    examples: Spread[Examples]
+    X: Partitioned[Stored]
+    examples: Partitioned[Examples]
     n_rows: int
     n_entries: int
     feature_ids: Array

@@ -10,11 +10,11 @@ import numpy as np
 
 from pylinear import memory
 from pylinear.arrays import Array
+from pylinear.backends import Partitioned
 from pylinear.errors import PylinearError
 from pylinear.matrix import Stored
 from pylinear.model import Model
 from pylinear.objectives.shards import Examples
-from pylinear.places import Spread
 from pylinear.settings import Settings
 from pylinear.workflow.assembly import side_by_side
 from pylinear.workflow.classes import Classes, find_classes
@@ -66,7 +66,7 @@ def require_room_for_parts(data: Dataset, settings: Settings, n_classes: int) ->
 
 
 def tally_held_out(
-    data: Dataset, held_out: Spread[Examples], models: Sequence[Model], details: Detail
+    data: Dataset, held_out: Partitioned[Examples], models: Sequence[Model], details: Detail
 ) -> list[Tally]:
     """One for each of the models that `fit` returned, on the rows that `held_out` gives weight."""
     return list(data.X.sum(_tallies, held_out, models, details))

@@ -8,10 +8,10 @@ import numpy as np
 from pylinear import progress
 from pylinear._loops.folds import shuffle
 from pylinear.arrays import Array
+from pylinear.backends import Partitioned
 from pylinear.errors import PylinearError, warn
 from pylinear.matrix import Matrix
 from pylinear.objectives.shards import Examples
-from pylinear.places import Spread
 from pylinear.workflow.dataset import Dataset
 lazy from pylinear.workflow.gaps import refilled
 
@@ -28,7 +28,7 @@ class Folds(NamedTuple):
     def n_folds(self) -> int:
         return len(self.bounds) - 1
 
-    def split(self, fold: int) -> tuple[Dataset, Spread[Examples]]:
+    def split(self, fold: int) -> tuple[Dataset, Partitioned[Examples]]:
         """The rows to train on, and the same examples with a weight of 1 if held out, else 0."""
         span, examples = self.bounds[fold : fold + 2], self.data.examples
         training = self.data._replace(examples=examples.derive(_without, *span))

@@ -12,13 +12,13 @@ import numpy as np
 
 from pylinear import parallel
 from pylinear.arrays import Array
+from pylinear.backends import Local
+from pylinear.backends.base import OneEach
 from pylinear.errors import PylinearError
 from pylinear.formats.libsvm import NO_ROWS, Labels, Table, read_tables
 from pylinear.matrix import ENTRY_BYTES, Sparse, Stored
 from pylinear.model import NO_INDICES
 from pylinear.objectives.shards import Examples
-from pylinear.places import Local
-from pylinear.places.base import OneEach
 from pylinear.problems import Task
 from pylinear.settings import Settings
 from pylinear.workflow.budget import (
@@ -30,8 +30,8 @@ from pylinear.workflow.budget import (
     require_room_for_features,
 )
 from pylinear.workflow.dataset import Dataset
-lazy from pylinear.places.cluster import Cluster
-lazy from pylinear.places.store import Shelf, Store
+lazy from pylinear.backends.cluster import Cluster
+lazy from pylinear.backends.store import Shelf, Store
 
 READING_BYTES = 15  # the reader's peak, for each entry
 LABELS = {

@@ -6,10 +6,10 @@ import numpy as np
 
 from pylinear import parallel, progress
 from pylinear.arrays import Array
+from pylinear.backends import Local
 from pylinear.matrix import ENTRY_BYTES
 from pylinear.model import Model
 from pylinear.objectives.shards import Examples
-from pylinear.places import Local
 from pylinear.reductions.one_vs_one import pairs
 from pylinear.settings import Settings
 from pylinear.workflow.assembly import blank_model, total_outcome

@@ -6,20 +6,20 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from pylinear.arrays import Array
+from pylinear.backends import Local, Partitioned
 from pylinear.matrix import Matrix, Stored
 from pylinear.matrix.computed import Computed
 from pylinear.objectives.shards import Examples
-from pylinear.places import Local, Spread
 from pylinear.problems import Task
 from pylinear.settings import Settings
 from pylinear.workflow.dataset import Dataset
 from pylinear.workflow.sampling import sample_rows
+lazy from pylinear.backends.store import free_disk
 lazy from pylinear.features import fourier, scaling, units
 lazy from pylinear.features.distances import SAMPLE_SIZE, automatic_sigma
 lazy from pylinear.features.hadamard import Hadamard
 lazy from pylinear.features.nystroem import Nystroem
 lazy from pylinear.features.scaling import summarise
-lazy from pylinear.places.store import free_disk
 
 if TYPE_CHECKING:  # a NamedTuple's annotations would set off a lazy import
     from pylinear.features.mapping import Mapping
@@ -34,7 +34,7 @@ DISK_SHARE = 0.25  # of the free disk; mapped rows that need more are computed a
 class Features(NamedTuple):
     """The rows as the solver sees them, but for the bias, and how they were made."""
 
-    X: Spread[Matrix]
+    X: Partitioned[Matrix]
     n_columns: int
     n_entries: int
     scaling: Scaling | None

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from pylinear.arrays import Array
+from pylinear.backends import Local
 from pylinear.matrix import Sparse, Stored
 from pylinear.matrix.stack import stacked
 from pylinear.objectives.shards import Examples
-from pylinear.places import Local
 from pylinear.workflow.dataset import Dataset
 
 type Part = tuple[Stored, Examples]

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pylinear import progress
+from pylinear.backends import Partitioned
 from pylinear.matrix import Matrix
-from pylinear.places import Spread
 from pylinear.settings import Settings
 from pylinear.workflow.dataset import Dataset
 from pylinear.workflow.folds import Folds
@@ -161,7 +161,7 @@ def _trials(folds: Folds, settings: Settings, metric: Metric, space: Space) -> l
     return trials
 
 
-def _rows(fold: Fold | DividedFold, settings: Settings) -> Spread[Matrix]:
+def _rows(fold: Fold | DividedFold, settings: Settings) -> Partitioned[Matrix]:
     """As a linear model's solver sees them."""
     if isinstance(fold, Fold):
         return fold.trainer.shards.X

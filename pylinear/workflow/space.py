@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pylinear.arrays import Array
+from pylinear.backends import Partitioned
 from pylinear.errors import PylinearError
 from pylinear.matrix import Matrix
 from pylinear.objectives.objective import OVERFLOW
 from pylinear.objectives.shards import Examples
-from pylinear.places import Spread
 from pylinear.problems import Loss, Task
 from pylinear.settings import Settings
 from pylinear.workflow.dataset import Dataset
@@ -79,7 +79,7 @@ def bands(data: Dataset, settings: Settings, space: Space) -> list[float]:
 
 @np.errstate(all="ignore")  # it looks for overflow itself
 def paths_of_C(
-    data: Dataset, X: Spread[Matrix], lanes: list[Settings], space: Space
+    data: Dataset, X: Partitioned[Matrix], lanes: list[Settings], space: Space
 ) -> list[list[float]]:
     """By default a path starts where C is so small that w is about 0 (Chu et al., 2015)."""
     settings, problem = lanes[0], lanes[0].problem

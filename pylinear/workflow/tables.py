@@ -9,11 +9,11 @@ import numpy as np
 
 from pylinear import parallel
 from pylinear.arrays import Array
+from pylinear.backends.store import Store
 from pylinear.errors import PylinearError
 from pylinear.features.encoding import Encoding
 from pylinear.formats.libsvm import Table
 from pylinear.matrix import ENTRY_BYTES, Dense, Sparse, Stored
-from pylinear.places.store import Store
 from pylinear.settings import Settings
 from pylinear.tables.cells import key_of
 from pylinear.tables.fitting import TrainingTable

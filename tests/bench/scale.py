@@ -8,7 +8,7 @@ import corpora
 from harness import PREDICT, TRAIN, WORK, header, row, run_tables, timed
 
 from pylinear import parallel
-from pylinear.places import cluster as clusters
+from pylinear.backends import cluster as clusters
 from pylinear.settings import Settings
 from pylinear.workflow.loading import load_onto
 from pylinear.workflow.training import train

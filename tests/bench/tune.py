@@ -8,12 +8,12 @@ import numpy as np
 from harness import header, row
 
 from pylinear import costs, parallel
+from pylinear.backends import Local
 from pylinear.matrix import Dense, Sparse
 from pylinear.objectives.losses import Logistic
 from pylinear.objectives.objective import Objective
 from pylinear.objectives.penalties import Penalty
 from pylinear.objectives.shards import Examples, Shards
-from pylinear.places import Local
 
 RANDOM = np.random.default_rng(0)
 

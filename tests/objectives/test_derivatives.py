@@ -5,13 +5,13 @@ import pytest
 from numpy.testing import assert_allclose
 from reference import make_data
 
+from pylinear.backends import Local
 from pylinear.matrix import Dense
 from pylinear.objectives.losses import separable
 from pylinear.objectives.multiclass import CrammerSinger, Softmax
 from pylinear.objectives.objective import Line, Objective
 from pylinear.objectives.penalties import Penalty
 from pylinear.objectives.shards import Examples, Shards
-from pylinear.places import Local
 from pylinear.problems import SOLVERS
 from pylinear.solvers.newton.hessians import Hessians
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from pylinear import costs, parallel, progress
 from pylinear.arrays import Array
+from pylinear.backends import Local
 from pylinear.objectives.certificate import lower_bound
 from pylinear.objectives.objective import Objective, stacked, unstacked
-from pylinear.places import Local
 from pylinear.solvers.dual.state import DualState, TrainingRows
 from pylinear.solvers.stopping import Incumbent, Run
 

@@ -13,11 +13,11 @@ import numpy as np
 
 from pylinear import parallel
 from pylinear.arrays import Array
+from pylinear.backends import Local
 from pylinear.matrix.transpose import WithColumns
 from pylinear.objectives.certificate import lower_bound
 from pylinear.objectives.losses import Separable
 from pylinear.objectives.objective import Objective, Point
-from pylinear.places import Local
 from pylinear.solvers.l1.quadratic import TINY, Quadratic
 from pylinear.solvers.stopping import Run
 

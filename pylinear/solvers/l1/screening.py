@@ -8,9 +8,9 @@ left out of the problem, and of its certificate too. Most words of a text collec
 import numpy as np
 
 from pylinear.arrays import Array
+from pylinear.backends import Local
 from pylinear.matrix.transpose import WithColumns
 from pylinear.objectives.objective import Objective
-from pylinear.places import Local
 from pylinear.solvers.l1 import proximal_newton
 from pylinear.solvers.l1.by_columns import ByColumns
 from pylinear.solvers.stopping import Incumbent, Run

@@ -14,10 +14,10 @@ import numpy as np
 from pylinear import costs, parallel
 from pylinear._loops.incremental_hessian import follow
 from pylinear.arrays import Array, DType
+from pylinear.backends import Partitioned
 from pylinear.matrix import Matrix
 from pylinear.objectives.losses import Losses
 from pylinear.objectives.objective import Cache, Objective, Point
-from pylinear.places import Spread
 lazy from pylinear.objectives.multiclass import Coupled
 
 CHEAP_PRODUCTS = 6  # a Hessian that costs no more than this many products is kept exact
@@ -70,7 +70,7 @@ class Hessians:
         room = shards.working_bytes / 12 // max(self.matrices[0].nbytes, 1)
         self._bank_size = n_blocks if shards.X.whole else int(min(max(room, 1), n_blocks))
         # For each bank, the curvature with which each of its Hessians holds each row.
-        self._held: dict[int, Spread[Array]] = {}
+        self._held: dict[int, Partitioned[Array]] = {}
 
     def blocks_of(self, targets: Array) -> Array:
         count = self._blocks_per_target

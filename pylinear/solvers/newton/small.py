@@ -12,11 +12,11 @@ from pylinear._loops.losses import Terms
 from pylinear._loops.small_newton import SmallNewton
 from pylinear._loops.softmax import SoftmaxTerms
 from pylinear.arrays import Array
+from pylinear.backends import Local
 from pylinear.objectives.certificate import lower_bound_at
 from pylinear.objectives.losses import Separable
 from pylinear.objectives.multiclass import Softmax
 from pylinear.objectives.objective import Objective, stacked, unstacked
-from pylinear.places import Local
 from pylinear.solvers.stopping import Run
 
 MAX_STEPS = 150  # several times what a hinge needs; beyond, the general method's safeguards pay

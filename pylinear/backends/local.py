@@ -5,11 +5,11 @@ from functools import partial, reduce
 from typing import Any
 
 from pylinear import parallel
-from pylinear.places.base import Spread, add
-lazy from pylinear.places.store import Store
+from pylinear.backends.base import Partitioned, add
+lazy from pylinear.backends.store import Store
 
 
-class Local[Piece](Spread[Piece]):
+class Local[Piece](Partitioned[Piece]):
     """Each piece is a function that fetches it. Without a store there is one, held in memory."""
 
     def __init__(self, pieces: list[Callable[[], Piece]], store: Store | None) -> None:
@@ -61,8 +61,8 @@ class Local[Piece](Spread[Piece]):
         written = self._stream(lambda shard: shelf.write(self.pieces[shard]()))
         return Local(list(written), self.store)
 
-    def regroup(self, function: Callable[..., Any], *arguments: Any) -> Spread[Any]:
-        regrouped: Spread[Any] = function(self, *arguments)
+    def regroup(self, function: Callable[..., Any], *arguments: Any) -> Partitioned[Any]:
+        regrouped: Partitioned[Any] = function(self, *arguments)
         return regrouped
 
     def _call[Total](

@@ -13,12 +13,12 @@ class OneEach(NamedTuple):
     values: Sequence[Any]
 
 
-class Spread[Piece](ABC):
+class Partitioned[Piece](ABC):
     """One immutable piece per shard.
 
     Each method calls `function(piece, *arguments)` where the piece lives. An argument that is
-    itself a Spread arrives as the same shard's piece. Functions must be pure, since a piece may be
-    made again after it was dropped or lost, and importable, since they may be sent to a worker.
+    itself partitioned arrives as the same shard's piece. Functions must be pure, since a piece may
+    be made again after it was dropped or lost, and importable, since they may be sent to a worker.
     """
 
     @abstractmethod
@@ -28,20 +28,20 @@ class Spread[Piece](ABC):
     @abstractmethod
     def keep[Kept, Total](
         self, function: Callable[..., tuple[Kept, Total]], *arguments: Any
-    ) -> tuple[Spread[Kept], Total]:
+    ) -> tuple[Partitioned[Kept], Total]:
         """The first of each shard's two results stays there, and the second is summed."""
 
     @abstractmethod
-    def derive[Kept](self, function: Callable[..., Kept], *arguments: Any) -> Spread[Kept]:
+    def derive[Kept](self, function: Callable[..., Kept], *arguments: Any) -> Partitioned[Kept]:
         """Each shard's result; where shards take turns in memory, recomputed at each use."""
 
     @abstractmethod
-    def cached(self) -> Spread[Piece]:
+    def cached(self) -> Partitioned[Piece]:
         """The same pieces, of which as many as there is room for are fetched only once."""
 
     @abstractmethod
-    def regroup(self, function: Callable[..., Any], *arguments: Any) -> Spread[Any]:
-        """`function(spread, *arguments)` on each process's own `Local` share of the shards."""
+    def regroup(self, function: Callable[..., Any], *arguments: Any) -> Partitioned[Any]:
+        """`function(share, *arguments)` on each process's own `Local` share of the shards."""
 
     def each[Item, Result](
         self, function: Callable[[Item], Result], items: Sequence[Item]

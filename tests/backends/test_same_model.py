@@ -13,7 +13,7 @@ from reference import make_data, write_libsvm
 
 import pylinear
 from pylinear import progress
-from pylinear.places import cluster as clusters
+from pylinear.backends import cluster as clusters
 from pylinear.settings import Settings
 from pylinear.solvers.plan import Method
 from pylinear.workflow.loading import load, load_onto

@@ -9,7 +9,7 @@ import pytest
 from reference import make_data, write_libsvm
 
 from pylinear import PylinearError, parallel
-from pylinear.places import cluster as clusters
+from pylinear.backends import cluster as clusters
 from pylinear.settings import Settings
 from pylinear.workflow.loading import load_onto
 from pylinear.workflow.training import train

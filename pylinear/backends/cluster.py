@@ -1,7 +1,7 @@
 """Shards on the workers of a Dask cluster.
 
-Each worker holds a `Local` share, and every method of a Spread becomes one task per share. Tasks
-are pure and name their inputs, so when a worker dies Dask replays them elsewhere from the file.
+Each worker holds a `Local` share, and each method of `Partitioned` becomes one task per share.
+Tasks are pure and name their inputs, so when a worker dies Dask replays them from the file.
 """
 
 import logging
@@ -23,9 +23,9 @@ import numpy as np
 from distributed.comm.addressing import get_address_host
 
 from pylinear import __version__, memory, parallel
+from pylinear.backends.base import OneEach, Partitioned, add
+from pylinear.backends.local import Local
 from pylinear.errors import BareError, PylinearError
-from pylinear.places.base import OneEach, Spread, add
-from pylinear.places.local import Local
 
 CONNECT_SECONDS = 8
 STALLED_SECONDS = 30  # for which a job waits on a cluster where no worker is at work
@@ -202,7 +202,7 @@ class Cluster:
                     )
 
 
-class Remote[Piece](Spread[Piece]):
+class Remote[Piece](Partitioned[Piece]):
     def __init__(self, cluster: Cluster, shares: list[Any]) -> None:
         self.cluster, self.values = cluster, shares
 
