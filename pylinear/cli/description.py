@@ -99,7 +99,9 @@ def _convergence(record: dict[str, Any]) -> str:
 
 
 def _plan(plan: dict[str, Any]) -> str:
-    others = dict(plan)
-    methods = ", then ".join(map(str, np.ravel(np.array(others.pop("methods", ()), object))))
-    facts = (f"{name.replace('_', ' ')}: {fact}" for name, fact in others.items())
-    return printable("; ".join([methods, *facts]))
+    facts = [", then ".join(map(str, np.ravel(np.array(plan.get("methods", ()), object))))]
+    if "preconditioning" in plan:
+        facts.append(f"preconditioner: {plan['preconditioning']}")
+    if (size := plan.get("batch_size", 1)) != 1:
+        facts.append(f"{size} targets share each pass")
+    return printable("; ".join(facts))

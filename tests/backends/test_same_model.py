@@ -14,8 +14,10 @@ from reference import make_data, write_libsvm
 import pylinear
 from pylinear import progress
 from pylinear.backends import cluster as clusters
+from pylinear.features.mapping import Mapping
 from pylinear.settings import Settings
 from pylinear.solvers.plan import Method
+from pylinear.workflow import preparation
 from pylinear.workflow.loading import load, load_onto
 from pylinear.workflow.search import search
 from pylinear.workflow.space import Space
@@ -37,7 +39,7 @@ def path(tmp_path_factory):
     X, y = make_data(21, n=900, d=8, n_classes=3)
     X[:500, 2] = X[500:, 5] = X[700:, :2] = 0
     y[-40:] = 9
-    name = tmp_path_factory.mktemp("places") / "rows"
+    name = tmp_path_factory.mktemp("backends") / "rows"
     write_libsvm(name, X, y)
     return str(name)
 
@@ -96,6 +98,23 @@ def test_coordinate_methods_reach_the_optimum_over_blocks(settings, method, path
         record = train(streamed, settings).training
     assert record["converged"]
     assert record["objective"] - record["duality_gap"] <= least <= record["objective"] * (1 + 1e-6)
+
+
+@pytest.mark.parametrize(("free", "maps_once"), [(10**12, True), (0, False)])
+def test_mapped_rows_go_to_disk_only_if_it_has_room(free, maps_once, path, monkeypatch):
+    settings = Settings(mapping="orf", components=200, eps=1e-6)
+    least = train(load(path, settings), settings).training["objective"]
+    streamed = load(path, settings._replace(memory=100_000))._replace(budget=1e6)
+    mapped, stored = [], Mapping.stored
+
+    def counted(self, X, bits):
+        mapped.append(X.shape[0])
+        return stored(self, X, bits)
+
+    monkeypatch.setattr(Mapping, "stored", counted)
+    monkeypatch.setattr(preparation, "free_disk", lambda: free)
+    assert train(streamed, settings).training["objective"] == pytest.approx(least, rel=1e-5)
+    assert (sum(mapped) == streamed.n_rows) == maps_once
 
 
 def test_ascent_over_blocks_hands_its_duals_to_newtons_method(path):

@@ -16,7 +16,8 @@ from pylinear.matrix import grams
 from pylinear.objectives import shards
 from pylinear.settings import Settings
 from pylinear.solvers import one_class, plan
-from pylinear.solvers.dual import ascent, momentum
+from pylinear.solvers.dual import ascent, momentum, threads
+from pylinear.solvers.l1 import screening
 from pylinear.solvers.newton import hessians, path, preconditioner, steps
 from pylinear.workflow.loading import load
 from pylinear.workflow.search import search
@@ -46,6 +47,11 @@ HEURISTICS = {
     "shrinking": (("fashion.t", 4), ascent, "SHRINKING_THRESHOLD", NEVER),
     "momentum": (("fashion.t", 4), momentum, "PATIENCE", NEVER),
     "proximal terms": (("clicks", 2), ascent, "PROXIMAL_PASSES", NEVER),
+    "classes that share a step": (("glosses", 1), plan, "LANE_ROW_LENGTH", 0),
+    "threaded sweeps": (("documents", 0), threads, "LEAST_ENTRIES", NEVER),
+    "screening": (("glosses", 6), screening, "MOST_KEPT", 0),
+    "whole diagonal": (("ratings", 11), preconditioner, "CROWDED_ROWS", NEVER),
+    "adaptive inner solves": (("ratings", 11), steps, "CG_REDUCTIONS", (0.1, 0.1)),
     "Frank-Wolfe steps": (("documents", 21), one_class, "FRANK_WOLFE_STEPS", 0),
 }
 

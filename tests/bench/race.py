@@ -1,6 +1,7 @@
 """pylinear beside LIBLINEAR and scikit-learn: race.py [train] [predict] [estimator] [limits].
 
-`table_job` and `table_reading` are those of tabular.py.
+`scaling` compares thread counts. The other tables are those of tabular.py, estimators.py and
+sweep.py.
 """
 
 import multiprocessing
@@ -27,6 +28,7 @@ from harness import (
 )
 from reference import objective, objective_of
 from sklearn.svm import LinearSVC
+from sweep import plans
 from tabular import table_job, table_reading
 
 import pylinear
@@ -52,6 +54,7 @@ JOBS = [
     ("glosses", "-s 4", False),
     ("clicks", "-s 0", False),
     ("clicks", "-s 2", False),
+    ("ratings", "-s 11", False),
     ("documents", "-s 1 -v 5", False),
     ("letter", "-s 2 -C", False),
 ]
@@ -122,6 +125,19 @@ def train():
             cells.append(scikit_learn(name, options))
         cells += [""] * (5 - len(cells))
         row(f"{name} `{options}`", *cells, f"{min(times) / ours.seconds:.1f}x")
+
+
+def scaling():
+    """The serial part follows from Amdahl's law, once the time of a tiny job is taken off."""
+    start_up = timed(TRAIN, "-q", "-s", 2, corpora.path("pendigits"), MODEL, runs=5).seconds
+    header("Job", "`-m 1`", f"`-m {CORES}`", "Speed-up", "Serial part")
+    for name, options, _ in JOBS:
+        words = ["-q", *options.split(), corpora.path(name), *([] if "-C" in options else [MODEL])]
+        one, every = (timed(TRAIN, "-m", count, *words, runs=3).seconds for count in (1, CORES))
+        if one >= 1:
+            serial = (CORES * (every - start_up) / (one - start_up) - 1) / (CORES - 1)
+            times = f"{one:.2f} s", f"{every:.2f} s", f"{one / every:.2f}x"
+            row(f"{name} `{options}`", *times, f"{max(serial, 0):.0%}")
 
 
 def predict():
@@ -219,5 +235,5 @@ def limits():
 
 
 if __name__ == "__main__":
-    tables = (train, predict, estimator, limits, table_job, table_reading)
+    tables = (train, scaling, predict, estimator, limits, table_job, table_reading, plans)
     run_tables({table.__name__: table for table in tables} | estimators.TABLES)

@@ -1,4 +1,4 @@
-"""Large inputs: scale.py [growth] [cluster]. The files take 4 GB of disk while it runs."""
+"""Large inputs: scale.py [growth] [streamed] [cluster]. It takes 4 GB of disk while it runs."""
 
 import json
 import pickle
@@ -46,6 +46,20 @@ def growth():
     BIG.unlink()
 
 
+def streamed():
+    header("Job", "In memory", "`--memory`", "Streamed", "Ratio")
+    for name, options, budget in (
+        ("documents", "-s 1", "100M"),
+        ("documents", "-s 6", "100M"),
+        ("fashion", "-s 2 --orf --components 2048", "500M"),
+    ):
+        words = ["-q", *options.split(), corpora.path(name), MODEL]
+        runs = timed(TRAIN, *words), timed(TRAIN, "--memory", budget, *words)
+        whole, parted = (f"{run.seconds:.1f} s, {run.megabytes:.0f} MB" for run in runs)
+        ratio = runs[1].seconds / runs[0].seconds
+        row(f"{name} `{options}`", whole, budget, parted, f"{ratio:.1f}")
+
+
 def cluster():
     header("Job", "Time", "Peak memory of one process", "Objective")
     repeat("fashion", 10)
@@ -82,4 +96,4 @@ def _traffic(settings):
 
 
 if __name__ == "__main__":
-    run_tables({table.__name__: table for table in (growth, cluster)})
+    run_tables({table.__name__: table for table in (growth, streamed, cluster)})

@@ -123,10 +123,10 @@ def within(seconds, function, *arguments):
     return result
 
 
-def main():
+def plans(seeds=range(N_JOBS)):
     warnings.simplefilter("ignore")
     header("Seed", "Rows, classes", "Options", "Chosen", "Time", "Over the best", "LIBLINEAR")
-    for seed in map(int, sys.argv[1:] or range(N_JOBS)):
+    for seed in seeds:
         name, *problem = job(seed)
         seconds, value, methods = within(PATIENCE, ours, *problem) or (PATIENCE, math.nan, ["?"])
         times = {"": seconds}
@@ -141,4 +141,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    plans(map(int, sys.argv[1:] or range(N_JOBS)))

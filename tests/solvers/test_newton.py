@@ -1,11 +1,15 @@
 """Newton's method and the active-set method along a path of C."""
 
 import numpy as np
+import pytest
+from forcing import forced
 from hypothesis import given
 from hypothesis import strategies as st
 from reference import make_data
 from scipy import sparse
+from scipy.special import softmax
 
+import pylinear
 from pylinear.python.api import dataset_of
 from pylinear.settings import Settings
 from pylinear.solvers.plan import Method
@@ -28,3 +32,23 @@ def test_each_solve_of_a_search_is_as_good_as_a_cold_one(solver, p, is_sparse, s
         assert (warm.value - warm.gap <= (1 + 1e-4) * cold.value).all()
         assert (cold.value <= (1 + 1e-4) * warm.value).all()
     assert trainer.solver.plan.stages[0].method is Method.ACTIVE_SET
+
+
+@pytest.mark.parametrize("free_bias", [False, True])
+@pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
+def test_small_newton_meets_the_softmax_conditions_of_optimality(l1_ratio, free_bias):
+    X, y = make_data(0, n=80, d=5, n_classes=4)
+    with forced(Method.SMALL_NEWTON):
+        model = pylinear.train(
+            X, y, solver=0, softmax=True, l1_ratio=l1_ratio, bias=1, free_bias=free_bias, eps=1e-8
+        )
+    assert model.info["converged"]
+    W = np.vstack([model.weights, model.intercepts])
+    rows = np.c_[X, np.ones(len(X))]
+    pull = rows.T @ ((y[:, None] == model.labels) - softmax(rows @ W, axis=1))
+    if free_bias:
+        np.testing.assert_allclose(pull[-1], 0, atol=1e-3)
+        W, pull = W[:-1], pull[:-1]
+    pull -= (1 - l1_ratio) * W
+    np.testing.assert_allclose(pull[W != 0], l1_ratio * np.sign(W[W != 0]), atol=1e-3)
+    assert np.abs(pull).max() <= l1_ratio + 1e-3

@@ -173,6 +173,15 @@ def test_a_sound_job_gets_no_warning():
         pylinear.train(np.eye(40).repeat(5, axis=0), np.arange(40).repeat(5))
 
 
+def test_class_codes_with_a_long_tail_are_not_taken_for_quantities():
+    sizes = np.random.default_rng(0).permutation(120 // np.arange(1, 61))
+    with warnings.catch_warnings(action="error"):
+        pylinear.train(np.eye(60).repeat(sizes, axis=0), np.arange(60).repeat(sizes))
+    with pytest.warns(PylinearWarning, match="-s 11"):
+        sizes.sort()
+        pylinear.train(np.eye(60).repeat(sizes, axis=0), np.arange(60).repeat(sizes))
+
+
 def test_few_landmarks_do_not_expand_wide_rows():
     X = sparse.eye_array(10_000, format="csr")
     tracemalloc.start()
