@@ -154,9 +154,10 @@ class Solver:
         if iterate is None:
             self._run(stages[1:], objective, best, best.weights(targets), None, targets)
             return
+        start, duals = iterate
         for column in np.flatnonzero(~best.is_within_tolerance(best.bound)[targets]):
             own = [column] if len(targets) > 1 else slice(None)  # Newton's plan is for one target
-            self._run(stages[1:], objective, best, *(a[:, own] for a in iterate), targets[own])
+            self._run(stages[1:], objective, best, start[:, own], duals[:, own], targets[own])
 
     def _run_method(
         self,
@@ -235,7 +236,7 @@ class Solver:
     def _columns(self) -> WithColumns:
         X, streamed = self._joined.X.whole, self.shards.X
         assert X is not None and isinstance(streamed, Local)
-        return WithColumns(X, streamed.store and streamed.store.shelf().write)
+        return WithColumns(X, streamed.store.shelf().write if streamed.store else None)
 
     @cached_property
     def _squares(self) -> Array:
