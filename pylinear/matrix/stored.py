@@ -3,8 +3,8 @@
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from copy import copy
-from functools import cached_property, partial, reduce
-from operator import iadd
+from functools import cached_property, partial
+from math import prod
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from pylinear.matrix.sparse import Sparse
 
 GRAM_CELLS = 1 << 18  # of the Gram matrices that one pass fills, so that they stay in the cache
+PARTIAL_SUM_WORK = 2  # entries' worth, to clear one value of a thread's own sums and to add it up
 
 
 class Stored(Matrix):
@@ -92,10 +93,10 @@ class Stored(Matrix):
     def _accumulate(self, R: Array, V: Array | None) -> Array:
         n_features, n_targets = self.shape[1], R.shape[1]
         # Measured: all targets at once cost about as much as 1 + n_targets / 6 single ones.
-        if targets_per_row(R) <= 1 + n_targets / 6:
+        if (n_used := targets_per_row(R)) <= 1 + n_targets / 6:
             by_target = None if V is None else np.ascontiguousarray(V.T)
             shape = (n_targets, n_features)
-            return self._sum(products.add_by_target, (R, by_target), shape, n_targets).T
+            return self._sum(products.add_by_target, (R, by_target), shape, VECTOR_WIDTH * n_used).T
         together = None if V is None else padded(V)
         width = padded_width(n_features, n_targets)
 
@@ -164,9 +165,15 @@ class Stored(Matrix):
             loop(self.rows, *arguments, out, start, stop)
             return out
 
-        total: Array = reduce(
-            iadd, parallel.over_ranges(part, self.shape[0], self._work(n_targets))
-        )
+        work = self._work(n_targets)
+        repaid = parallel.MIN_TASK_WORK * work / (PARTIAL_SUM_WORK * prod(shape) or 1)
+        total, *others = parallel.over_ranges(part, self.shape[0], min(work, repaid))
+
+        def add(start: int, stop: int) -> None:
+            for other in others:
+                total.reshape(-1)[start:stop] += other.reshape(-1)[start:stop]
+
+        parallel.over_ranges(add, total.size, total.size * len(others))
         return total
 
 

@@ -1,8 +1,10 @@
 """Cholesky factors of Hessians, packed. They are in float32 or float64, as the Hessians are."""
 
+from functools import partial
+
 import numpy as np
 
-from pylinear import parallel
+from pylinear import costs, parallel
 from pylinear._loops import triangular
 from pylinear.arrays import Array
 
@@ -30,9 +32,15 @@ def factorise(matrices: Array, ridges: Array | float) -> tuple[Array, bool]:
 def _factorise(matrices: Array, diagonals: Array, packed: Array) -> bool:
     """By blocks of rows, so that most of the work is BLAS's."""
     U, size = np.empty_like(matrices), matrices.shape[1]
+
+    def multiply(start: int, left: int, right: int) -> None:
+        rows, columns = slice(start, start + BLOCK_ROWS), slice(start + left, start + right)
+        np.matmul(U[:, :start, rows].mT, U[:, :start, columns], out=U[:, rows, columns])
+
     for start in range(0, size, BLOCK_ROWS):
-        stop, above = min(start + BLOCK_ROWS, size), U[:, :start, start:]
-        np.matmul(above[:, :, :BLOCK_ROWS].mT, above, out=U[:, start:stop, start:])
+        stop, flops = min(start + BLOCK_ROWS, size), 2 * len(U) * BLOCK_ROWS * start * (size - start)
+        work = flops * costs.FLOP / costs.ENTRY * (parallel.own_thread_count() > 1)
+        parallel.over_ranges(partial(multiply, start), size - start, work)
         if not triangular.finish_rows(matrices, diagonals, U, packed, start, stop):
             return False
     return True

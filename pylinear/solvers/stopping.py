@@ -40,6 +40,11 @@ class Incumbent:
             self.W[:, targets[is_better]] = weights[:, is_better]
         self.value[targets[is_better]] = value[is_better]
 
+    def detach(self, iterate: Array) -> None:
+        """Copy the best weights if they are part of an array that is about to change."""
+        if np.may_share_memory(self.W, iterate):
+            self.W = self.W.copy()
+
     def allowed_gap(self, value: Array, targets: Array | slice = slice(None)) -> Array:
         """The stopping criterion. It is relative to the objective, and to its fall from w = 0.
 
@@ -75,7 +80,7 @@ class Run:
         return self.best.allowed_gap(value, self.targets)
 
     def review(self, weights: Array, value: Array, likely_gap: Array, certify: Certifier) -> Array:
-        """Record an iterate, whose weights must never change, and return which columns go on.
+        """Record an iterate, which must be detached before it changes; return the columns left.
 
         `certify` may take a pass over the rows, so it is called only for columns whose
         `likely_gap`, the method's own guess, says that they are done.

@@ -46,12 +46,13 @@ def maximize(
         state.begin_at_zero() if start is None else state.begin_near(unstacked(start, width))
     )
     while len(going := run.review(weights, value, gap, certify)):
+        run.best.detach(state.padded)
         state.retire(np.delete(live, going))
         live, work, count = live[going], sweeper.work, sweeper.count
         until = min(work + max(work // 2, UNSHRINKING_PASSES * n_rows), most)
         seen_gap = sweeper.sweep_until(until, (value - gap)[going], lag)
         value, gap = (each[live] for each in state.unshrink(sweeper.threshold, state.scores()))
-        weights = stacked(of_live(state.W).copy(), width)
+        weights = stacked(of_live(state.W), width)
         allowed = run.allowed_gap(value)
         worst = (gap / allowed).max() * allowed.sum() if allowed.all() else gap.sum()
         lag = min(max(0.9 * seen_gap / (worst or 1), LAG / 10), 2 * LAG)

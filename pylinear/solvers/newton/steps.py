@@ -44,9 +44,9 @@ def minimize(point: Point, run: Run, preconditioner: Preconditioner, numbers: Ar
         preconditioner.prepare(point, numbers, gap[going] / allowed(point.value), run)
         error = np.abs(_norms(point.gradient) - expected[going]) / before[going]
         reduction, before = np.fmin(error, CG_REDUCTIONS[1]), _norms(point.gradient)
-        direction, expected = _newton_direction(
-            point, preconditioner, run, np.maximum(reduction, CG_REDUCTIONS[0])
-        )
+        # Where a factor can be had, it is the cheaper way to an accurate step.
+        least = CG_REDUCTIONS[1] if preconditioner.hessians else CG_REDUCTIONS[0]
+        direction, expected = _newton_direction(point, preconditioner, run, reduction.clip(least))
         arrival, promised = _step(point, direction)
         _estimate_where_rounding_hides_the_gap(point, promised, preconditioner, run)
         del point  # or two points' arrays for every row would be held at once
