@@ -5,7 +5,7 @@ import cython
 from cython.cimports.libc.math import INFINITY
 from cython.cimports.libc.stdint import int32_t, uint64_t
 from cython.cimports.pylinear._loops.cpu import dispatched, prefetch
-from cython.cimports.pylinear._loops.rows import Row, column_at, value_at
+from cython.cimports.pylinear._loops.rows import Row, column_at, row_at, value_at
 from cython.cimports.pylinear._loops.sweep import look_ahead, shuffle
 
 Index = cython.typedef(cython.Py_ssize_t)
@@ -50,7 +50,7 @@ class Ascent:
     @cython.nogil
     @cython.exceptval(check=False)
     def prefetch_weights(self, i: Index, column: Index) -> cython.void:
-        row: Row = self.X.row(i)
+        row: Row = row_at(self.X, i)
         p: Index
         for p in range(row.length if self.is_wide else 0):
             prefetch(self.W + column_at(cython.address(row), p) * self.stride + column)
@@ -65,7 +65,7 @@ class Ascent:
         if self.stride == 1 and not self.damping:
             self.added.add(i, scale, self.W)
             return
-        row: Row = self.X.row(i)
+        row: Row = row_at(self.X, i)
         w: cython.p_double = self.W + column
         damping: cython.p_const_float = self.damping
         stride: Index = self.stride
@@ -155,7 +155,7 @@ class Ascent:
 @cython.nogil
 @cython.exceptval(check=False)
 def _add_damped(ascent: Ascent, i: Index, scales: cython.p_const_double) -> dispatched:
-    row: Row = ascent.X.row(i)
+    row: Row = row_at(ascent.X, i)
     stride: Index = ascent.stride
     p: Index
     for p in range(row.length):

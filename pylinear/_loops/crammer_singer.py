@@ -10,7 +10,7 @@ from cython.cimports.libc.math import INFINITY
 from cython.cimports.libc.stdint import int32_t, uint8_t
 from cython.cimports.pylinear._loops.ascent import Ascent, Step
 from cython.cimports.pylinear._loops.cpu import prefetch
-from cython.cimports.pylinear._loops.rows import Row, column_at, value_at
+from cython.cimports.pylinear._loops.rows import Row, column_at, row_at, value_at
 
 Index = cython.typedef(cython.Py_ssize_t)
 
@@ -283,7 +283,7 @@ class JointDual(Ascent):
     @cython.nogil
     @cython.exceptval(check=False)
     def dot(self, i: Index, m: Index) -> cython.double:
-        row: Row = self.X.row(i)
+        row: Row = row_at(self.X, i)
         p: Index
         k: Index = self.stride
         w: cython.p_double = self.W + m

@@ -5,7 +5,7 @@ import cython
 from cython.cimports.libc.math import INFINITY, fabs
 from cython.cimports.libc.stdint import int32_t, int64_t
 from cython.cimports.pylinear._loops.cpu import prefetch
-from cython.cimports.pylinear._loops.rows import Row, Rows, value_at
+from cython.cimports.pylinear._loops.rows import Row, Rows, row_at, value_at
 from cython.cimports.pylinear._loops.sweep import shuffle
 
 Index = cython.typedef(cython.Py_ssize_t)
@@ -127,7 +127,7 @@ class Sweeper:
     @cython.nogil
     @cython.exceptval(check=False)
     def column(self, j: Index) -> Row:
-        return self.columns.row(self.features[j])
+        return row_at(self.columns, self.features[j])
 
     def read(self, block: Index):
         self.columns = None  # or two blocks would be held at once

@@ -5,95 +5,10 @@ import cython
 from cython.cimports.libc.stdint import int64_t, uint8_t
 from cython.cimports.libc.string import memcpy
 from cython.cimports.pylinear._loops.cpu import dispatched
-from cython.cimports.pylinear._loops.rows import Row, Rows, column_at, value_at
+from cython.cimports.pylinear._loops.rows import Row, Rows, column_at, row_at, value_at
 
 Index = cython.typedef(cython.Py_ssize_t)
 Real = cython.fused_type(cython.float, cython.double)
-
-BLOCK = cython.declare(cython.const[Index], 256)
-SHORT_ROW = cython.declare(cython.const[Index], 4)  # entries; calls would outlast their work
-
-Place = cython.struct(row=Index, target=Index, scale=cython.double)  # of a non-zero in R
-
-
-def dot(
-    X: Rows,
-    W: cython.const[cython.double][:, ::1],
-    out: cython.double[:, :],
-    scratch: cython.double[::1],
-    start: Index,
-    stop: Index,
-):
-    """out = XW. W may have spare columns, which `scratch` has room for."""
-    i: Index
-    j: Index
-    with cython.nogil:
-        for i in range(start, stop):
-            if W.shape[1] == 1:
-                out[i, 0] = X.dot(i, cython.address(W[0, 0]))
-                continue
-            X.dot_many(i, cython.address(W[0, 0]), W.shape[1], cython.address(scratch[0]))
-            for j in range(out.shape[1]):
-                out[i, j] = scratch[j]
-
-
-def add_by_target(
-    X: Rows,
-    R: cython.const[cython.double][:, :],
-    V: cython.const[cython.double][:, ::1] | None,
-    out: cython.double[:, ::1],
-    start: Index,
-    stop: Index,
-):
-    """out += (Xᵀ(R ∘ XVᵀ))ᵀ, or (XᵀR)ᵀ if V is None. Zeros in R cost nothing."""
-    places = cython.declare(Place[256])
-    i: Index = start
-    j: Index = 0
-    p: Index
-    multiplied: cython.bint = V is not None
-    with cython.nogil:
-        while i < stop and R.shape[1]:
-            # Listed first, since a branch on R is often mispredicted and would stall the loads.
-            count: Index = 0
-            while i < stop and count < BLOCK:
-                places[count] = Place(i, j, R[i, j])
-                count += R[i, j] != 0
-                j += 1
-                if j == R.shape[1]:
-                    i, j = i + 1, 0
-            for p in range(count):
-                place: Place = places[p]
-                w: cython.p_double = cython.address(out[place.target, 0])
-                v: cython.p_const_double = cython.address(V[place.target, 0]) if multiplied else w
-                row: Row = X.row(place.row)
-                if row.length <= SHORT_ROW:
-                    _add_short(X, row, place.scale, v, multiplied, w)
-                else:
-                    X.add(place.row, place.scale * (X.dot(place.row, v) if multiplied else 1), w)
-
-
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def _add_short(
-    X: Rows,
-    row: Row,
-    scale: cython.double,
-    v: cython.p_const_double,
-    multiplied: cython.bint,
-    w: cython.p_double,
-) -> cython.void:
-    p: Index
-    if multiplied:
-        total: cython.double = X.bias * v[X.n_stored] if X.bias else 0
-        for p in range(row.length):
-            total += value_at(cython.address(row), p) * v[column_at(cython.address(row), p)]
-        scale *= total
-    for p in range(row.length):
-        w[column_at(cython.address(row), p)] += scale * value_at(cython.address(row), p)
-    if X.bias:
-        w[X.n_stored] += scale * X.bias
 
 
 def add_by_target_roughly(
@@ -201,7 +116,7 @@ def add_squares(
             for j in range(k):
                 scales[j] = R[i, j]
                 in_use |= scales[j] != 0
-            row: Row = X.row(i)
+            row: Row = row_at(X, i)
             for p in range(row.length if in_use else 0):
                 square: cython.double = value_at(cython.address(row), p) ** 2
                 sums: cython.p_double = cython.address(out[column_at(cython.address(row), p), 0])
@@ -224,7 +139,7 @@ def square_rows(
     is_shared: cython.bint = shares is not None
     with cython.nogil:
         for i in range(start, stop):
-            row: Row = X.row(i)
+            row: Row = row_at(X, i)
             total: cython.double = X.bias * X.bias
             for p in range(row.length):
                 value: cython.double = value_at(cython.address(row), p)
@@ -291,7 +206,7 @@ def count_columns(X: Rows, counts: int64_t[::1], start: Index, stop: Index):
     p: Index
     with cython.nogil:
         for i in range(start, stop):
-            row: Row = X.row(i)
+            row: Row = row_at(X, i)
             for p in range(row.length):
                 counts[column_at(cython.address(row), p)] += 1
 
@@ -313,7 +228,7 @@ def summarise_columns(
     p: Index
     with cython.nogil:
         for i in range(start, stop):
-            row: Row = X.row(i)
+            row: Row = row_at(X, i)
             for p in range(row.length if weights[i] else 0):
                 j: Index = column_at(cython.address(row), p)
                 value: cython.double = value_at(cython.address(row), p)

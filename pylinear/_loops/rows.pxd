@@ -27,7 +27,6 @@ cdef class Rows:
     cdef Py_ssize_t width
     cdef double bias
 
-    cdef Row row(self, Py_ssize_t i) noexcept nogil
     cdef void prefetch_start(self, Py_ssize_t i) noexcept nogil
     cdef void prefetch_entries(self, Py_ssize_t i) noexcept nogil
     cdef double dot(self, Py_ssize_t i, const double *w) noexcept nogil
@@ -36,6 +35,20 @@ cdef class Rows:
     cdef void expand_float(self, Py_ssize_t i, double scale, float *out) noexcept nogil
     cdef void dot_many(self, Py_ssize_t i, const double *W, Py_ssize_t k, double *out) noexcept nogil
     cdef void add_many(self, Py_ssize_t i, const double *scales, Py_ssize_t k, double *W) noexcept nogil
+
+
+cdef inline Row row_at(Rows X, Py_ssize_t i) noexcept nogil:
+    """Not a method: returning a Row from another module takes longer than a short row's work."""
+    cdef Row row
+    i = X.places[i] if X.places else i
+    cdef Py_ssize_t start = X.starts[i] if X.starts else i * X.n_stored
+    row.length = X.starts[i + 1] - start if X.starts else X.n_stored
+    row.indices = X.indices + start if X.indices else NULL
+    row.short_indices = X.short_indices + start if X.short_indices else NULL
+    row.doubles = X.doubles + start if X.doubles else NULL
+    row.singles = X.singles + start if X.singles else NULL
+    row.bytes, row.unit = X.bytes + start if X.bytes else NULL, X.unit
+    return row
 
 
 cdef inline double value_at(const Row *row, Py_ssize_t position) noexcept nogil:

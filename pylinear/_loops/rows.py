@@ -1,5 +1,5 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
-"""Operations on one row: the only compiled code that knows how rows are stored.
+"""Operations on one row: with `matvec`, the only compiled code that knows how rows are stored.
 
 Values are float32 or float64, dense or sparse, or dense 8-bit multiples of a unit. The arithmetic
 is always float64.
@@ -55,21 +55,6 @@ class Rows:
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def row(self, i: Index) -> Row:  # noqa: F821
-        row = cython.declare(Row)  # noqa: F821
-        i = self.places[i] if self.places else i
-        start: Index = self.starts[i] if self.starts else i * self.n_stored
-        row.length = self.starts[i + 1] - start if self.starts else self.n_stored
-        row.indices = self.indices + start if self.indices else cython.NULL
-        row.short_indices = self.short_indices + start if self.short_indices else cython.NULL
-        row.doubles = self.doubles + start if self.doubles else cython.NULL
-        row.singles = self.singles + start if self.singles else cython.NULL
-        row.bytes, row.unit = self.bytes + start if self.bytes else cython.NULL, self.unit
-        return row
-
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
     def prefetch_start(self, i: Index) -> cython.void:
         if self.starts:
             _prefetch_bytes(self.starts + (self.places[i] if self.places else i), 16)
@@ -78,7 +63,7 @@ class Rows:
     @cython.nogil
     @cython.exceptval(check=False)
     def prefetch_entries(self, i: Index) -> cython.void:
-        row = self.row(i)
+        row = row_at(self, i)  # noqa: F821
         length: Index = min(row.length, PREFETCHED_ENTRIES)
         if row.bytes:
             _prefetch_bytes(row.bytes, length)
@@ -96,7 +81,7 @@ class Rows:
     @cython.exceptval(check=False)
     def dot(self, i: Index, w: cython.p_const_double) -> cython.double:
         """xᵢ·w"""
-        row = self.row(i)
+        row = row_at(self, i)  # noqa: F821
         total: cython.double = 0
         if row.bytes:
             _dot(row.bytes, row.indices, row.length, w, cython.address(total))
@@ -116,7 +101,7 @@ class Rows:
     @cython.exceptval(check=False)
     def add(self, i: Index, scale: cython.double, w: cython.p_double) -> cython.void:
         """w += scale·xᵢ"""
-        row = self.row(i)
+        row = row_at(self, i)  # noqa: F821
         if row.bytes:
             _add(row.bytes, row.indices, row.length, scale * row.unit, w)
         elif row.doubles and row.short_indices:
@@ -135,7 +120,7 @@ class Rows:
     @cython.exceptval(check=False)
     def add_outer(self, i: Index, scale: cython.double, gram: cython.p_double) -> cython.void:
         """gram += scale·xᵢxᵢᵀ"""
-        row = self.row(i)
+        row = row_at(self, i)  # noqa: F821
         p: Index
         for p in range(row.length):
             column: Index = column_at(cython.address(row), p)  # noqa: F821
@@ -149,7 +134,7 @@ class Rows:
     @cython.exceptval(check=False)
     def expand_float(self, i: Index, scale: cython.double, out: cython.p_float) -> cython.void:
         """out = scale·xᵢ, with its zeros."""
-        row = self.row(i)
+        row = row_at(self, i)  # noqa: F821
         if row.bytes:
             _expand(row.bytes, row.indices, row.length, scale * row.unit, self.n_stored, out)
         elif row.doubles and row.short_indices:
@@ -170,7 +155,7 @@ class Rows:
         self, i: Index, W: cython.p_const_double, k: Index, out: cython.p_double
     ) -> cython.void:
         """out = xᵢᵀW, for W of shape (width, k) in C order."""
-        row = self.row(i)
+        row = row_at(self, i)  # noqa: F821
         j: Index
         if row.bytes:
             _dot_many(row.bytes, row.indices, row.length, W, k, out)
@@ -195,7 +180,7 @@ class Rows:
         self, i: Index, scales: cython.p_const_double, k: Index, W: cython.p_double
     ) -> cython.void:
         """W += xᵢ scalesᵀ, for W of shape (width, k) in C order."""
-        row = self.row(i)
+        row = row_at(self, i)  # noqa: F821
         j: Index
         if row.bytes:
             _add_many(row.bytes, row.indices, row.length, scales, k, W, row.unit)

@@ -12,7 +12,7 @@ from cython.cimports.libc.stdint import int32_t
 from cython.cimports.pylinear._loops.ascent import Ascent, Step
 from cython.cimports.pylinear._loops.cpu import dispatched, prefetch
 from cython.cimports.pylinear._loops.elementary import decay
-from cython.cimports.pylinear._loops.rows import Row, column_at, value_at
+from cython.cimports.pylinear._loops.rows import Row, column_at, row_at, value_at
 
 Index = cython.typedef(cython.Py_ssize_t)
 
@@ -163,7 +163,7 @@ class SoftmaxDual(Ascent):
         if not self.damping:
             self.added.add_many(i, self.changes, self.stride, self.W)
             return
-        row: Row = self.X.row(i)
+        row: Row = row_at(self.X, i)
         p: Index
         for p in range(row.length):
             j: Index = column_at(cython.address(row), p)

@@ -4,7 +4,7 @@
 import cython
 from cython.cimports.libc.stdint import int32_t, int64_t, uint8_t
 from cython.cimports.pylinear._loops.cpu import prefetch
-from cython.cimports.pylinear._loops.rows import Row, Rows, column_at, value_at
+from cython.cimports.pylinear._loops.rows import Row, Rows, column_at, row_at, value_at
 
 Index = cython.typedef(cython.Py_ssize_t)
 Real = cython.fused_type(cython.float, cython.double)
@@ -23,15 +23,15 @@ def scatter(
     p: Index
     with cython.nogil:
         for i in range(start, stop):
-            row: Row = X.row(min(i + 2, stop - 1))
+            row: Row = row_at(X, min(i + 2, stop - 1))
             for p in range(min(row.length, 256)):  # nearly every access would miss the cache
                 prefetch(cython.address(cursors[column_at(cython.address(row), p)]))
-            row = X.row(min(i + 1, stop - 1))
+            row = row_at(X, min(i + 1, stop - 1))
             for p in range(min(row.length, 256)):
                 ahead: Index = cursors[column_at(cython.address(row), p)]
                 prefetch(cython.address(values[ahead]))
                 prefetch(cython.address(row_numbers[ahead]))
-            row = X.row(i)
+            row = row_at(X, i)
             for p in range(row.length):
                 column: Index = column_at(cython.address(row), p)
                 cursor: Index = cursors[column]
@@ -54,7 +54,7 @@ def keep_rows(
     size: Index = 0
     with cython.nogil:
         for j in range(features.shape[0]):
-            column: Row = columns.row(features[j])
+            column: Row = row_at(columns, features[j])
             for p in range(column.length):
                 values[size] = value_at(cython.address(column), p)
                 indices[size] = column.indices[p]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from pylinear import costs, parallel
-from pylinear._loops import products
+from pylinear._loops import matvec, products
 from pylinear._loops.rows import Rows
 from pylinear.arrays import Array, DType
 from pylinear.matrix import grams
@@ -66,7 +66,7 @@ class Stored(Matrix):
         W = padded(W)
 
         def fill(start: int, stop: int) -> None:
-            products.dot(self.rows, W, out, np.empty(W.shape[1]), start, stop)
+            matvec.dot(self.rows, W, out, np.empty(W.shape[1]), start, stop)
 
         self._over_rows(fill, self._work(W.shape[1]))
         return out
@@ -96,7 +96,7 @@ class Stored(Matrix):
         if (n_used := targets_per_row(R)) <= 1 + n_targets / 6:
             by_target = None if V is None else np.ascontiguousarray(V.T)
             shape = (n_targets, n_features)
-            return self._sum(products.add_by_target, (R, by_target), shape, VECTOR_WIDTH * n_used).T
+            return self._sum(matvec.add_by_target, (R, by_target), shape, VECTOR_WIDTH * n_used).T
         together = None if V is None else padded(V)
         width = padded_width(n_features, n_targets)
 

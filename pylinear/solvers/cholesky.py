@@ -38,7 +38,8 @@ def _factorise(matrices: Array, diagonals: Array, packed: Array) -> bool:
         np.matmul(U[:, :start, rows].mT, U[:, :start, columns], out=U[:, rows, columns])
 
     for start in range(0, size, BLOCK_ROWS):
-        stop, flops = min(start + BLOCK_ROWS, size), 2 * len(U) * BLOCK_ROWS * start * (size - start)
+        stop = min(start + BLOCK_ROWS, size)
+        flops = 2 * len(U) * BLOCK_ROWS * start * (size - start)
         work = flops * costs.FLOP / costs.ENTRY * (parallel.own_thread_count() > 1)
         parallel.over_ranges(partial(multiply, start), size - start, work)
         if not triangular.finish_rows(matrices, diagonals, U, packed, start, stop):
