@@ -85,7 +85,7 @@ class Ascent:
         if self.damping:
             _add_damped(self, i, scales)
         else:
-            self.added.add_many(i, scales, self.stride, self.W)
+            self.added.add_many(i, scales, self.stride, self.W, False)
 
     @cython.cfunc
     @cython.nogil

@@ -276,7 +276,7 @@ class JointDual(Ascent):
                 if not together:
                     self.add(i, m, changes[m])
         if together:
-            self.added.add_many(i, changes, self.stride, self.W)
+            self.added.add_many(i, changes, self.stride, self.W, False)
         return step
 
     @cython.cfunc

@@ -94,26 +94,32 @@ class Sweeper:
     columns: Rows  # of that block
     features: cython.const[int64_t][::1]
     table: cython.double[:, ::1]
-    samples: cython.float[:, ::1]
+    samples = cython.declare(object, visibility="readonly")
     first: cython.pointer[Sample]
-    unit: cython.double
-    total_curvature: cython.double
+    unit = cython.declare(cython.double, visibility="readonly")
+    total_curvature = cython.declare(cython.double, visibility="readonly")
     # The mean change of the scores, weighted by D: through stored entries, and in all.
-    stored_mean = cython.declare(cython.double, visibility="readonly")
+    stored_mean = cython.declare(cython.double, visibility="public")
     mean = cython.declare(cython.double, visibility="public")
     anchor = cython.declare(cython.double, visibility="public")
     stiffness = cython.declare(cython.double, visibility="public")
     last_stored_mean: cython.double
     last_mean: cython.double
     streak: Index  # of extrapolations since the last turn
-    n_sweeps = cython.declare(Index, visibility="readonly")
+    n_sweeps = cython.declare(Index, visibility="public")
 
     def __init__(self, fetch, bounds, features, table, samples, unit, total_curvature):
         self.fetch, self.bounds, self.block = fetch, bounds, -1
         self.features, self.table = features, table
         self.samples, self.unit = samples, unit
         self.total_curvature, self.stiffness = total_curvature, 1
-        self.first = cython.cast(cython.pointer[Sample], cython.address(self.samples[0, 0]))
+        view: cython.float[:, ::1] = samples
+        self.first = cython.cast(cython.pointer[Sample], cython.address(view[0, 0]))
+
+    @property
+    def felt_mean(self):
+        """The mean score's change, as the sweeps see it."""
+        return self.anchor + self.stiffness * (self.mean - self.anchor)
 
     @cython.cfunc
     @cython.inline

@@ -17,6 +17,10 @@ def descend_on_gram(
 ) -> tuple[int, bool]: ...
 
 class Sweeper:
+    samples: Array
+    unit: float
+    total_curvature: float
+    felt_mean: float
     stored_mean: float
     mean: float
     anchor: float

@@ -72,12 +72,16 @@ def add_together(
     X: Rows,
     R: cython.const[cython.double][:, :],
     V: cython.const[cython.double][:, ::1] | None,
+    squared: cython.bint,
     out: cython.double[:, ::1],
     scratch: cython.double[::1],
     start: Index,
     stop: Index,
 ):
-    """out += Xᵀ(R ∘ XV), or XᵀR if V is None. V, `out` and `scratch` may have spare columns."""
+    """out += Xᵀ(R ∘ XV), or XᵀR if V is None, or (X ∘ X)ᵀR if it is also `squared`.
+
+    V, `out` and `scratch` may have spare columns.
+    """
     i: Index
     j: Index
     k: Index = out.shape[1]
@@ -93,37 +97,7 @@ def add_together(
                 X.dot_many(i, cython.address(V[0, 0]), k, cython.address(scratch[0]))
             for j in range(R.shape[1]):
                 scratch[j] = R[i, j] * scratch[j] if multiplied else R[i, j]
-            X.add_many(i, cython.address(scratch[0]), k, cython.address(out[0, 0]))
-
-
-def add_squares(
-    X: Rows,
-    R: cython.const[cython.double][:, :],
-    out: cython.double[:, ::1],
-    scratch: cython.double[::1],
-    start: Index,
-    stop: Index,
-):
-    """out += (X ∘ X)ᵀR"""
-    i: Index
-    j: Index
-    p: Index
-    k: Index = R.shape[1]
-    scales: cython.p_double = cython.address(scratch[0])
-    with cython.nogil:
-        for i in range(start, stop):
-            in_use: cython.bint = False
-            for j in range(k):
-                scales[j] = R[i, j]
-                in_use |= scales[j] != 0
-            row: Row = row_at(X, i)
-            for p in range(row.length if in_use else 0):
-                square: cython.double = value_at(cython.address(row), p) ** 2
-                sums: cython.p_double = cython.address(out[column_at(cython.address(row), p), 0])
-                for j in range(k):
-                    sums[j] += square * scales[j]
-            for j in range(k if X.bias else 0):
-                out[X.n_stored, j] += X.bias * X.bias * scales[j]
+            X.add_many(i, cython.address(scratch[0]), k, cython.address(out[0, 0]), squared)
 
 
 def square_rows(

@@ -34,7 +34,9 @@ cdef class Rows:
     cdef void add_outer(self, Py_ssize_t i, double scale, double *gram) noexcept nogil
     cdef void expand_float(self, Py_ssize_t i, double scale, float *out) noexcept nogil
     cdef void dot_many(self, Py_ssize_t i, const double *W, Py_ssize_t k, double *out) noexcept nogil
-    cdef void add_many(self, Py_ssize_t i, const double *scales, Py_ssize_t k, double *W) noexcept nogil
+    cdef void add_many(
+        self, Py_ssize_t i, const double *scales, Py_ssize_t k, double *W, bint squared
+    ) noexcept nogil
 
 
 cdef inline Row row_at(Rows X, Py_ssize_t i) noexcept nogil:

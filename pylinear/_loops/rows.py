@@ -177,24 +177,29 @@ class Rows:
     @cython.nogil
     @cython.exceptval(check=False)
     def add_many(
-        self, i: Index, scales: cython.p_const_double, k: Index, W: cython.p_double
+        self,
+        i: Index,
+        scales: cython.p_const_double,
+        k: Index,
+        W: cython.p_double,
+        squared: cython.bint,
     ) -> cython.void:
-        """W += xᵢ scalesᵀ, for W of shape (width, k) in C order."""
+        """W += xᵢ scalesᵀ, or (xᵢ ∘ xᵢ) scalesᵀ if `squared`. W is (width, k), in C order."""
         row = row_at(self, i)  # noqa: F821
         j: Index
         if row.bytes:
-            _add_many(row.bytes, row.indices, row.length, scales, k, W, row.unit)
+            _add_many(row.bytes, row.indices, row.length, scales, k, W, row.unit, squared)
         elif row.doubles and row.short_indices:
-            _add_many(row.doubles, row.short_indices, row.length, scales, k, W, 1)
+            _add_many(row.doubles, row.short_indices, row.length, scales, k, W, 1, squared)
         elif row.doubles:
-            _add_many(row.doubles, row.indices, row.length, scales, k, W, 1)
+            _add_many(row.doubles, row.indices, row.length, scales, k, W, 1, squared)
         elif row.short_indices:
-            _add_many(row.singles, row.short_indices, row.length, scales, k, W, 1)
+            _add_many(row.singles, row.short_indices, row.length, scales, k, W, 1, squared)
         else:
-            _add_many(row.singles, row.indices, row.length, scales, k, W, 1)
+            _add_many(row.singles, row.indices, row.length, scales, k, W, 1, squared)
         if self.bias:
             for j in range(k):
-                W[self.n_stored * k + j] += self.bias * scales[j]
+                W[self.n_stored * k + j] += self.bias * (self.bias if squared else 1) * scales[j]
 
 
 @cython.cfunc
@@ -375,18 +380,19 @@ def _add_many(
     k: Index,
     W: cython.p_double,
     unit: cython.double,
+    squared: cython.bint,
 ) -> dispatched:
     j: Index = 0
     while k - j >= 16:
-        j += _add_strip(values, indices, length, scales + j, k, W + j, unit, 16)
+        j += _add_strip(values, indices, length, scales + j, k, W + j, unit, squared, 16)
     if k - j >= 12:
-        j += _add_strip(values, indices, length, scales + j, k, W + j, unit, 12)
+        j += _add_strip(values, indices, length, scales + j, k, W + j, unit, squared, 12)
     if k - j >= 8:
-        j += _add_strip(values, indices, length, scales + j, k, W + j, unit, 8)
+        j += _add_strip(values, indices, length, scales + j, k, W + j, unit, squared, 8)
     if k - j >= 4:
-        j += _add_strip(values, indices, length, scales + j, k, W + j, unit, 4)
+        j += _add_strip(values, indices, length, scales + j, k, W + j, unit, squared, 4)
     while j < k:
-        j += _add_strip(values, indices, length, scales + j, k, W + j, unit, 1)
+        j += _add_strip(values, indices, length, scales + j, k, W + j, unit, squared, 1)
 
 
 @cython.cfunc
@@ -401,6 +407,7 @@ def _add_strip(
     k: Index,
     W: cython.p_double,
     unit: cython.double,
+    squared: cython.bint,
     strip: Index,
 ) -> Index:
     sums = cython.declare(cython.double[16])
@@ -408,6 +415,7 @@ def _add_strip(
     lane: Index
     for p in range(length):
         value: cython.double = unit * values[p] if Real is cython.schar else values[p]
+        value = value * value if squared else value
         weights: cython.p_double = W + (indices[p] if indices else p) * k
         for lane in range(strip):  # all loads before any store, or overlap could not be ruled out
             sums[lane] = weights[lane] + value * scales[lane]

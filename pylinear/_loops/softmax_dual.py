@@ -161,7 +161,7 @@ class SoftmaxDual(Ascent):
     @cython.exceptval(check=False)
     def add_changes(self, i: Index) -> cython.void:
         if not self.damping:
-            self.added.add_many(i, self.changes, self.stride, self.W)
+            self.added.add_many(i, self.changes, self.stride, self.W, False)
             return
         row: Row = row_at(self.X, i)
         p: Index

@@ -97,19 +97,19 @@ class Stored(Matrix):
             by_target = None if V is None else np.ascontiguousarray(V.T)
             shape = (n_targets, n_features)
             return self._sum(matvec.add_by_target, (R, by_target), shape, VECTOR_WIDTH * n_used).T
-        together = None if V is None else padded(V)
+        return self._together(R, None if V is None else padded(V), squared=False)
+
+    def column_squares(self, R: Array) -> Array:
+        return self._together(R, None, squared=True)
+
+    def _together(self, R: Array, V: Array | None, squared: bool) -> Array:
+        n_features, n_targets = self.shape[1], R.shape[1]
         width = padded_width(n_features, n_targets)
 
         def add(X: Rows, out: Array, start: int, stop: int) -> None:
-            products.add_together(X, R, together, out, np.zeros(width), start, stop)
+            products.add_together(X, R, V, squared, out, np.zeros(width), start, stop)
 
         return self._sum(add, (), (n_features, width), n_targets)[:, :n_targets]
-
-    def column_squares(self, R: Array) -> Array:
-        def add(X: Rows, out: Array, start: int, stop: int) -> None:
-            products.add_squares(X, R, out, np.empty(R.shape[1]), start, stop)
-
-        return self._sum(add, (), (self.shape[1], R.shape[1]), R.shape[1])
 
     def row_squares(self, shares: Array | None = None) -> Array:
         """With float32 `shares`, each column's square counts for its own."""

@@ -14,10 +14,10 @@ from pylinear.backends import Local
 from pylinear.errors import PylinearError
 from pylinear.matrix.layout import VECTOR_WIDTH
 from pylinear.objectives.losses import Losses, OneClassHinge, Separable, SquaredHinge
-from pylinear.objectives.multiclass import Softmax
 from pylinear.objectives.objective import Objective
 from pylinear.solvers.newton.hessians import affordable_fraction
 from pylinear.solvers.newton.preconditioner import CROWDED_ROWS, STEP_CALLS, Preconditioning
+lazy from pylinear.objectives.multiclass import Softmax
 
 # Forecasts of iterations, from runs on images, text, tables and mapped features. Newton's method
 # also takes STEPS_PER_DOUBLING for each doubling of the condition number.
@@ -208,16 +208,17 @@ def _is_small(objective: Objective) -> bool:
     """Whether exact Hessians of all targets take less time than the interpreter does in a step."""
     shape, losses = objective.shards.shape, objective.losses
     n_grams = max(_n_pairs(losses), 1)
-    row_time = n_grams * costs.row_outer_product(shape) + 2 * losses.width * costs.row_product(
-        shape
-    )
+    row_time = n_grams * costs.row_outer_product(shape)
+    row_time += 2 * losses.width * costs.row_product(shape)
     time = len(losses) * (shape.n_rows * row_time + costs.factor(objective.n_weights))
-    return isinstance(losses, Separable | Softmax) and time <= STEP_CALLS * costs.CALL
+    return time <= STEP_CALLS * costs.CALL and (
+        isinstance(losses, Separable) or _n_pairs(losses) > 0
+    )
 
 
 def _n_pairs(losses: Losses) -> int:
     """Every row of a softmax adds to the Gram matrix of every pair of classes."""
-    return math.comb(losses.width, 2) if isinstance(losses, Softmax) else 0
+    return math.comb(losses.width, 2) if losses.width > 1 and isinstance(losses, Softmax) else 0
 
 
 def _l1_method(objective: Objective, covers: set[Method]) -> Method:
@@ -244,9 +245,9 @@ def _l1_hessian_pays(objective: Objective) -> bool:
 
 def _active_set_pays(objective: Objective) -> bool:
     shape = objective.shards.shape
-    return costs.factor(shape.n_columns) <= shape.n_rows * costs.row_product(
-        shape
-    ) and costs.row_outer_product(shape) <= MOVING_ROW_PRODUCTS * costs.row_product(shape)
+    product = costs.row_product(shape)
+    is_factor_cheap = costs.factor(shape.n_columns) <= shape.n_rows * product
+    return is_factor_cheap and costs.row_outer_product(shape) <= MOVING_ROW_PRODUCTS * product
 
 
 def _ascent_time(objective: Objective, probes: Probes) -> float:

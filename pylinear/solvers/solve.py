@@ -17,15 +17,15 @@ from pylinear.objectives.penalties import Penalty
 from pylinear.objectives.shards import Examples, Shards
 from pylinear.settings import Settings
 from pylinear.solvers import plan as planning
-from pylinear.solvers.dual import ascent
-from pylinear.solvers.dual.proximal import bias_damping
-from pylinear.solvers.dual.state import TrainingRows
 from pylinear.solvers.newton import lagrangian, starts
 from pylinear.solvers.newton.path import Path
 from pylinear.solvers.plan import Method, Plan, Probes, Stage
 from pylinear.solvers.stopping import Incumbent, Run, Solution
 lazy from pylinear.matrix.transpose import WithColumns
 lazy from pylinear.solvers import interior_point, one_class
+lazy from pylinear.solvers.dual import ascent
+lazy from pylinear.solvers.dual.proximal import bias_damping
+lazy from pylinear.solvers.dual.state import TrainingRows
 lazy from pylinear.solvers.l1 import proximal_newton, screening
 lazy from pylinear.solvers.l1.by_columns import ByColumns
 lazy from pylinear.solvers.l1.by_hessian import ByHessian

@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from pylinear import costs, parallel
+from pylinear._loops.lasso import Sweeper
 from pylinear.arrays import Array
 from pylinear.matrix.transpose import WithColumns
 from pylinear.objectives.objective import Line, Point, stacked, unstacked
@@ -87,7 +88,7 @@ def _descend(quadratic: Quadratic, n_rows: int, cheap_time: float) -> Array:
     """The model's minimiser, roughly."""
     sweeper, features = quadratic.sweeper, quadratic.features
     w, start = features["weight"], features["weight"].copy()
-    order, leads = np.arange(len(w), dtype=np.int32), quadratic.mean_shares > LEADING_SHARE
+    order, leads = quadratic.order, quadratic.mean_shares > LEADING_SHARE
     first = sweeper.sweep(order[leads]) + sweeper.sweep(order[~leads])
     safe, n_cheap = w.copy(), math.ceil(cheap_time / quadratic.sweep_time)
 
@@ -97,8 +98,8 @@ def _descend(quadratic: Quadratic, n_rows: int, cheap_time: float) -> Array:
     sweeper.anchor, sweeper.stiffness = sweeper.mean, quadratic.low_stiffness
     for _ in range(CENTRED_SWEEPS):
         parallel.checkpoint()
-        energy = sweeper.sweep(order)
-        sweeper.anchor = quadratic.felt_mean  # the method of multipliers
+        energy = sum(quadratic.sweep(Sweeper.sweep))
+        sweeper.anchor = sweeper.felt_mean  # the method of multipliers
         if energy + quadratic.total_curvature * (sweeper.mean - sweeper.anchor) ** 2 <= enough():
             break
     else:

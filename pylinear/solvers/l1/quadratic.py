@@ -11,12 +11,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from pylinear import costs
+from pylinear import costs, parallel
 from pylinear._loops import lasso
 from pylinear.arrays import Array
 from pylinear.matrix.blocks import Blocks
 from pylinear.matrix.sparse import Sparse, over_even_ranges
 from pylinear.matrix.transpose import WithColumns, within
+from pylinear.solvers.l1 import threads
 
 FEATURE = np.dtype([(name, np.float64) for name in lasso.FEATURE_FIELDS])
 # The curvature that is left along the mean, as a multiple of the Hessian's diagonal. Any less, and
@@ -56,29 +57,45 @@ class Quadratic:
         table = features.view(np.float64).reshape(len(chosen), FEATURE.itemsize // 8)
         bounds = chosen.searchsorted(columns.bounds)  # of each block's features
         places = chosen - np.repeat(columns.bounds[:-1], np.diff(bounds))
-        state = table, self._samples, self._unit, self.total_curvature
-        self.sweeper = lasso.Sweeper(lambda b: columns.block(b).rows, bounds, places, *state)
+
+        def new_sweeper(samples: Array) -> lasso.Sweeper:
+            state = table, samples, self._unit, self.total_curvature
+            return lasso.Sweeper(lambda b: columns.block(b).rows, bounds, places, *state)
+
+        self.sweeper, self.order = (
+            new_sweeper(self._samples),
+            np.arange(len(chosen), dtype=np.int32),
+        )
         for block, (first, last) in enumerate(pairwise(bounds.tolist())):
             if first < last:
                 self.sweeper.read(block)
                 own = starts[first : last + 1] - starts[first]
                 over_even_ranges(partial(self.sweeper.measure, reach, first), own, own[-1])
 
+        self._threads: threads.ThreadSweeper | None = None
+        n_parts = min(threads.n_parts(int(starts[-1]), len(curvature)), len(chosen))
+        if len(columns.spans) == 1 and (count := min(parallel.own_thread_count(), n_parts)) > 1:
+            team = [
+                self.sweeper,
+                *(new_sweeper(np.empty_like(self._samples)) for _ in range(count)),
+            ]
+            self._threads = threads.ThreadSweeper(team, features["weight"], lengths, n_parts)
+
         of_mean = self.total_curvature * features["mean"] ** 2
         self.mean_shares = of_mean / (of_mean + features["variance"] + TINY)  # of the diagonal
         self.low_stiffness = MEAN_CURVATURE / max(self.mean_shares.sum(), MEAN_CURVATURE)
 
-    @property
-    def felt_mean(self) -> float:
-        """The mean score's change, as the sweeps see it."""
-        sweeper = self.sweeper
-        return sweeper.anchor + sweeper.stiffness * (sweeper.mean - sweeper.anchor)
+    def sweep(self, step: threads.Step) -> list[float]:
+        """What `step` gives on all columns, or on each part of them if threads share the sweep."""
+        if self._threads and (results := self._threads.sweep(step)):
+            return results
+        self._threads = None
+        return [step(self.sweeper, self.order)]
 
     def dual_changes(self) -> Array:
         """The change in each row's dual that gives the gradients which the sweeps see."""
-        changes = np.multiply(
-            self._curvature, self.sweeper.stored_mean - self.felt_mean, dtype=float
-        )
+        shift = self.sweeper.stored_mean - self.sweeper.felt_mean
+        changes = np.multiply(self._curvature, shift, dtype=float)
         changes -= self._samples[:, 1]
         changes *= self._unit
         return np.asarray(changes)

@@ -12,6 +12,7 @@ Nothing here needs to be exact: the certificate computes the image of the result
 import numpy as np
 
 from pylinear import parallel
+from pylinear._loops.lasso import Sweeper
 from pylinear.arrays import Array
 from pylinear.backends import Local
 from pylinear.matrix.transpose import WithColumns
@@ -77,11 +78,10 @@ def _project(
 
     Scaling removes the excess that is left over the limits, at this `price` for each unit of it.
     """
-    order = np.arange(len(quadratic.features), dtype=np.int32)
     quadratic.sweeper.stiffness = quadratic.low_stiffness
     for _ in range(n_done, MAX_SWEEPS):
         parallel.checkpoint()
-        excess, changes = quadratic.sweeper.project(order), quadratic.dual_changes()
+        excess, changes = max(quadratic.sweep(Sweeper.project)), quadratic.dual_changes()
         if (left := room + scores @ changes) < 0:
             break
         if price * excess <= left:

@@ -57,6 +57,10 @@ class Preconditioner:
         self.slots = np.full(n_targets, -1)  # which factor each target uses, if any
         self.spent = np.zeros(n_targets)  # on iterations, since that factor
 
+    @property
+    def has_factors(self) -> bool:
+        return bool((self.slots >= 0).any())
+
     def prepare(self, point: Point, targets: Array, distance: Array, run: Run) -> None:
         """Get ready for `point`, whose columns are these targets, this many allowed gaps away."""
         self.targets, shape, losses = targets, self.shards.shape, point.objective.losses

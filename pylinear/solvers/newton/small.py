@@ -10,14 +10,14 @@ import numpy as np
 
 from pylinear._loops.losses import Terms
 from pylinear._loops.small_newton import SmallNewton
-from pylinear._loops.softmax import SoftmaxTerms
 from pylinear.arrays import Array
 from pylinear.backends import Local
 from pylinear.objectives.certificate import lower_bound_at
 from pylinear.objectives.losses import Separable
-from pylinear.objectives.multiclass import Softmax
 from pylinear.objectives.objective import Objective, stacked, unstacked
 from pylinear.solvers.stopping import Run
+lazy from pylinear._loops.softmax import SoftmaxTerms
+lazy from pylinear.objectives.multiclass import Softmax
 
 MAX_STEPS = 150  # several times what a hinge needs; beyond, the general method's safeguards pay
 MARGIN = 0.1  # of the tolerance; steps are cheap, and a failed certificate is not

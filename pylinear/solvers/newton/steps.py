@@ -44,8 +44,8 @@ def minimize(point: Point, run: Run, preconditioner: Preconditioner, numbers: Ar
         preconditioner.prepare(point, numbers, gap[going] / allowed(point.value), run)
         error = np.abs(_norms(point.gradient) - expected[going]) / before[going]
         reduction, before = np.fmin(error, CG_REDUCTIONS[1]), _norms(point.gradient)
-        # Where a factor can be had, it is the cheaper way to an accurate step.
-        least = CG_REDUCTIONS[1] if preconditioner.hessians else CG_REDUCTIONS[0]
+        # Where factors are affordable, a fresh one is the cheaper way to an accurate step.
+        least = CG_REDUCTIONS[1] if preconditioner.has_factors else CG_REDUCTIONS[0]
         direction, expected = _newton_direction(point, preconditioner, run, reduction.clip(least))
         arrival, promised = _step(point, direction)
         _estimate_where_rounding_hides_the_gap(point, promised, preconditioner, run)
