@@ -94,8 +94,8 @@ class Ascent:
         """Maximise over row i's duals. It stays active unless held by more than `threshold`."""
         return Step(0, 0, 0, False)  # noqa: F821
 
-    def total_gain(self):
-        """The dual objective plus ½‖W‖², for a loss that is quadratic in pieces."""
+    def total_gain(self, start: Index, stop: Index):
+        """These rows' part of the dual objective plus ½‖W‖², for a piecewise quadratic loss."""
         raise NotImplementedError
 
     def sweep(self, threshold: cython.double, seed: uint64_t):

@@ -292,10 +292,10 @@ class JointDual(Ascent):
             total += value_at(cython.address(row), p) * w[column_at(cython.address(row), p) * k]
         return total
 
-    def total_gain(self):
+    def total_gain(self, start: Index, stop: Index):
         i: Index
         total: cython.double = 0
-        for i in range(self.duals.shape[0]):
+        for i in range(start, stop):
             total += self.duals[i, self.joint.classes[i]]
         return total
 

@@ -115,17 +115,16 @@ class Dual(Ascent):
         step.is_active = step.gradient >= -threshold
         return step
 
-    def total_gain(self):
+    def total_gain(self, start: Index, stop: Index):
         i: Index
         lane: Index
         total: cython.double = 0
         with cython.nogil:
-            for i in range(self.table.shape[0]):
+            for i in range(start, stop):
                 example: cython.p_double = cython.address(self.table[i, 0])
                 for lane in range(self.n_targets):
-                    if example[DUALS + lane] != 0:
-                        term: Term = self.term(example, lane, self.regression)
-                        total += _gain(term, example[DUALS + lane], term.aim) if term.cost else 0
+                    term: Term = self.term(example, lane, self.regression)
+                    total += _gain(term, example[DUALS + lane], term.aim) if term.cost else 0
         return total
 
     def unshrink(self, scores: cython.const[cython.double][:, :], threshold: cython.double):

@@ -40,6 +40,9 @@ class Output:
                     select.select([], [self._file], [])
         return size
 
+    def flush(self) -> None:
+        """Nothing is held back."""
+
 
 @contextmanager
 def open_output(path: str, *, inputs: Iterable[str], failure: str) -> Iterator[Output]:

@@ -43,7 +43,7 @@ def test_ascent_alone_finds_a_long_or_free_bias(solver, C, bias, is_warm, seed):
 @pytest.mark.parametrize(("rise", "least", "most"), [(1, 0.89, 0.9), (-1, 0, 1e-3)])
 def test_momentum_fades_if_every_other_extrapolation_loses_ground(rise, least, most):
     W, duals, values = np.zeros((1, 1)), np.ones((1, 1)), iter(np.cumsum([1, rise] * 200))
-    pusher = momentum.Momentum(W, duals, lambda _: np.inf, False, 1, lambda: next(values), None)
+    pusher = momentum.Momentum(W, duals, lambda: np.inf, False, 1, lambda: next(values), None)
     pushes = []
     for _ in range(300):
         before = duals[0, 0] = duals[0, 0] + 1

@@ -9,10 +9,13 @@ after it have not made up for that, the momentum shrinks, so at worst this ends 
 """
 
 from collections.abc import Callable
+from functools import cache, partial
 
 import numpy as np
 
+from pylinear import parallel
 from pylinear.arrays import Array
+lazy from pylinear._loops.momentum import extrapolate
 
 MOMENTUM, SETBACK_FACTOR = 0.9, 0.9  # of the last move; and its fall at each setback
 PATIENCE = 16  # extrapolations that are skipped first, since an easy problem ends before it gains
@@ -21,7 +24,7 @@ ROW_OVERHEAD = 30  # entries' worth of time that any row takes in a sweep
 
 
 class Momentum:
-    """It changes `W` and `duals` in place. No dual of some rows exceeds `caps(rows)` in size.
+    """It changes `W` and `duals` in place. No dual exceeds its place in `caps()` in size.
 
     The duals of a row move as one if they are coupled. `image(rows, changes)` is what changing the
     duals of those rows does to W.
@@ -31,13 +34,13 @@ class Momentum:
         self,
         W: Array,
         duals: Array,
-        caps: Callable[[Array], Array | float],
+        caps: Callable[[], Array | float],
         is_coupled: bool,
         row_length: float,
         dual_value: Callable[[], float],
         image: Callable[[Array, Array], Array],
     ) -> None:
-        self.W, self.duals, self.caps, self._is_coupled = W, duals, caps, is_coupled
+        self.W, self.duals, self._caps, self._is_coupled = W, duals, cache(caps), is_coupled
         self._dual_value, self._image, self._value = dual_value, image, -np.inf
         row_time = (ROW_OVERHEAD + row_length) * (1 if is_coupled else W.shape[1] ** 0.5)
         self._period = SWEPT_PER_VALUE * (duals.size + W.size) / row_time
@@ -52,11 +55,12 @@ class Momentum:
         if self._count < 0:
             return
         before, self._value = self._value, self._dual_value()
-        last, self._last = self._last, (self.W.copy(), self.duals.copy())
-        if self._value < before:
-            self._momentum *= SETBACK_FACTOR
-        elif last:
-            self._extrapolate(*last, min(self._count / (self._count + 3), self._momentum))
+        has_lost = self._value < before
+        self._momentum *= SETBACK_FACTOR if has_lost else 1
+        if self._last and not has_lost:
+            self._extrapolate(*self._last, min(self._count / (self._count + 3), self._momentum))
+        else:
+            self._last = self.W.copy(), self.duals.copy()
 
     def ignore(self, columns: Array, changes: Array) -> None:
         """These rows of W have changed, but not through the duals."""
@@ -64,15 +68,13 @@ class Momentum:
             self._last[0][columns] += changes
 
     def _extrapolate(self, last_W: Array, last_duals: Array, momentum: float) -> None:
-        rows = np.flatnonzero((self.duals != last_duals).any(axis=1))
-        duals, last = self.duals[rows], last_duals[rows]
-        moves, sizes = duals - last, abs(duals)
-        room = np.where(sizes > abs(last), np.maximum(self.caps(rows) - sizes, 0), sizes)
-        room[np.sign(duals) == -np.sign(last)] = 0  # it may have passed its bound by rounding
-        reach = np.divide(room, abs(moves), out=np.full(room.shape, momentum), where=moves != 0)
-        reach = reach.min(axis=1, keepdims=True) if self._is_coupled else reach
-        reach = reach.clip(max=momentum)
-        self.duals[rows] = duals + reach * moves
-        self.W += momentum * (self.W - last_W)
-        if len(short := np.flatnonzero((reach < momentum).any(axis=1))):
-            self.W -= self._image(rows[short], (momentum - reach[short]) * moves[short])
+        """It leaves in the last two arrays the values from before the extrapolation."""
+        duals, caps = self.duals, np.broadcast_to(self._caps(), self.duals.shape)
+        shortfalls, is_short = np.empty(duals.shape), np.empty(len(duals), np.uint8)
+        arguments = duals, last_duals, caps, momentum, self._is_coupled, shortfalls, is_short
+        parallel.over_ranges(partial(extrapolate, *arguments), len(duals), 4 * duals.size)
+        move, last_W[...] = self.W - last_W, self.W
+        move *= momentum
+        self.W += move
+        if len(short := np.flatnonzero(is_short)):
+            self.W -= self._image(short, shortfalls[short])

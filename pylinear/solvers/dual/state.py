@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pylinear import parallel
 from pylinear.arrays import Array
 from pylinear.matrix import Stored
 from pylinear.matrix.blocks import Blocks
@@ -126,10 +127,10 @@ class DualState:
         """Of these rows, with a column for each target."""
         return self.losses.row_costs(self.rows.examples.take(rows))
 
-    def _caps(self, rows: Array) -> Array | float:
-        """The greatest size of these rows' duals."""
+    def _caps(self) -> Array | float:
+        """The greatest size of each row's duals."""
         is_capped = self.losses.has_kinks or not self.losses.is_piecewise
-        return self._costs(rows) if is_capped else np.inf
+        return self._costs(slice(None)) if is_capped else np.inf
 
     def damp_common_columns(self) -> bool:
         """Give a proximal term to the columns that many rows have, if that is worth it."""
@@ -162,11 +163,8 @@ class DualState:
 
     def _spread_damping(self) -> None:
         """Tell the steps and the proximal term. Averaging a shared column damps it further."""
-        (stored, of_bias), sweeper, n_stored = (
-            self._damping,
-            self._threads,
-            self.rows.X.n_stored_columns,
-        )
+        stored, of_bias = self._damping
+        sweeper, n_stored = self._threads, self.rows.X.n_stored_columns
         for ascent in (self.ascent, *(sweeper.ascents if sweeper else ())):
             ascent.damp_steps(stored, of_bias)
         damping = np.ones(len(self.W))
@@ -179,9 +177,8 @@ class DualState:
         self.proximal_term.extend(np.flatnonzero(is_damped), damping[is_damped])
 
     def _dual_value(self) -> float:
-        return self.ascent.total_gain() - 0.5 * float(
-            self.proximal_term.dual_squares()[self.live].sum()
-        )
+        gains = parallel.over_ranges(self.ascent.total_gain, len(self.duals), 4 * self.duals.size)
+        return sum(gains) - 0.5 * float(self.proximal_term.dual_squares()[self.live].sum())
 
     def _image(self, rows: Array, changes: Array) -> Array:
         return self._damped(self.rows.X.take(rows).transposed_dot(changes))
