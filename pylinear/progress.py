@@ -54,6 +54,10 @@ def stage() -> str:
     return meter.stage if (meter := _meter.get()) else ""
 
 
+def is_reported() -> bool:
+    return _meter.get() is not None
+
+
 def reach(fraction: float) -> None:
     if (meter := _meter.get()) and fraction >= meter.done:
         meter.listener((fraction - meter.done) * meter.share)

@@ -40,8 +40,10 @@ def _factorise(matrices: Array, diagonals: Array, packed: Array) -> bool:
     for start in range(0, size, BLOCK_ROWS):
         stop = min(start + BLOCK_ROWS, size)
         flops = 2 * len(U) * BLOCK_ROWS * start * (size - start)
-        work = flops * costs.FLOP / costs.ENTRY * (parallel.own_thread_count() > 1)
-        parallel.over_ranges(partial(multiply, start), size - start, work)
+        if (work := flops * costs.FLOP / costs.ENTRY) and parallel.own_thread_count() > 1:
+            parallel.over_ranges(partial(multiply, start), size - start, work)
+        else:
+            multiply(start, 0, size)
         if not triangular.finish_rows(matrices, diagonals, U, packed, start, stop):
             return False
     return True

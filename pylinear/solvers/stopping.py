@@ -43,7 +43,8 @@ class Incumbent:
     def detach(self, iterate: Array) -> None:
         """Copy the best weights if they are part of an array that is about to change."""
         if np.may_share_memory(self.W, iterate):
-            self.W = self.W.copy()
+            W, self.W = self.W, np.empty(self.W.shape)
+            parallel.over_ranges(lambda a, b: np.copyto(self.W[a:b], W[a:b]), len(W), W.size)
 
     def allowed_gap(self, value: Array, targets: Array | slice = slice(None)) -> Array:
         """The stopping criterion. It is relative to the objective, and to its fall from w = 0.
@@ -102,7 +103,8 @@ class Run:
             due, bounds = targets[near], certify(near)
             best.bound[due] = np.fmax(best.bound[due], bounds)
         is_over |= best.is_within_tolerance(np.maximum(best.bound, best.estimate))[targets]
-        self._report(likely_gap, allowed)
+        if progress.is_reported():
+            self._report(likely_gap, allowed)
         going = np.flatnonzero(~is_over)
         self.targets, self.n_steps = targets[going], self.n_steps + 1
         best.iterations[self.targets] += 1

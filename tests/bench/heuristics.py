@@ -18,6 +18,7 @@ from pylinear.settings import Settings
 from pylinear.solvers import one_class, plan
 from pylinear.solvers.dual import ascent, momentum, threads
 from pylinear.solvers.l1 import screening
+from pylinear.solvers.l1 import threads as l1_threads
 from pylinear.solvers.newton import hessians, path, preconditioner, steps
 from pylinear.workflow.loading import load
 from pylinear.workflow.search import search
@@ -49,9 +50,10 @@ HEURISTICS = {
     "proximal terms": (("clicks", 2), ascent, "PROXIMAL_PASSES", NEVER),
     "classes that share a step": (("glosses", 1), plan, "LANE_ROW_LENGTH", 0),
     "threaded sweeps": (("documents", 0), threads, "LEAST_ENTRIES", NEVER),
+    "threaded L1 sweeps": (("documents", 5), l1_threads, "LEAST_ENTRIES", NEVER),
     "screening": (("glosses", 6), screening, "MOST_KEPT", 0),
     "whole diagonal": (("ratings", 11), preconditioner, "CROWDED_ROWS", NEVER),
-    "adaptive inner solves": (("ratings", 11), steps, "CG_REDUCTIONS", (0.1, 0.1)),
+    "adaptive inner solves": (("ratings", 11), steps, "CG_REDUCTIONS", (0.3, 0.3)),
     "Frank-Wolfe steps": (("documents", 21), one_class, "FRANK_WOLFE_STEPS", 0),
 }
 

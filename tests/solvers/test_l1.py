@@ -5,12 +5,13 @@ import pytest
 from forcing import forced
 from hypothesis import given
 from hypothesis import strategies as st
-from reference import make_data
+from reference import make_data, objective_of, optimum
 from scipy import sparse
 from scipy.special import expit
 
 import pylinear
-from pylinear.solvers.l1 import repair
+from pylinear import parallel
+from pylinear.solvers.l1 import repair, threads
 from pylinear.solvers.plan import Method
 
 
@@ -79,7 +80,7 @@ def one_hot_fields(seed):
 def test_repaired_duals_prove_the_gap_with_a_true_bound(options, monkeypatch):
     X, y = one_hot_fields(0)
     monkeypatch.setattr(repair, "repaired_bound", lambda *_: -np.inf)
-    optimum = pylinear.train(X, y, eps=1e-5, **options).info["objective"]
+    least = pylinear.train(X, y, eps=1e-5, **options).info["objective"]
     monkeypatch.undo()
     bounds, original = [], repair.repaired_bound
     monkeypatch.setattr(
@@ -87,4 +88,47 @@ def test_repaired_duals_prove_the_gap_with_a_true_bound(options, monkeypatch):
     )
     info = pylinear.train(X, y, **options).info
     assert info["converged"] and not info["gap_is_estimated"]
-    assert optimum * (1 - 1e-3) <= max(bounds) <= optimum
+    assert least * (1 - 1e-3) <= max(bounds) <= least
+
+
+@pytest.fixture
+def rounds(monkeypatch):
+    """Lets small data use any number of threads, and lists whether each round was kept."""
+    kept, original = [], threads.ThreadSweeper._round
+
+    def noted(*given):
+        kept.append((results := original(*given)) is not None)
+        return results
+
+    monkeypatch.setattr(parallel, "_granted_cores", lambda: 8)
+    monkeypatch.setattr(threads, "LEAST_ENTRIES", 0)
+    monkeypatch.setattr(threads, "ENTRIES_PER_ROW", 1)
+    monkeypatch.setattr(threads.ThreadSweeper, "_round", noted)
+    return kept
+
+
+@forced(Method.L1_BY_COLUMNS)
+@pytest.mark.parametrize("n_threads", [2, 5])
+@pytest.mark.parametrize(
+    "options",
+    [{"solver": 5}, {"solver": 6, "bias": 1, "free_bias": True}, {"solver": 11, "l1_ratio": 0.9}],
+    ids=str,
+)
+def test_threads_reach_the_optimum_with_the_same_bytes_each_time(options, n_threads, rounds):
+    X, y = one_hot_fields(1)
+    least = pylinear.train(X, y, eps=1e-6, threads=1, **options).info["objective"]
+    assert not rounds
+    model, again = (pylinear.train(X, y, threads=n_threads, **options) for _ in range(2))
+    assert any(rounds) and model.info["converged"]
+    assert model.info["objective"] - model.info["duality_gap"] <= least
+    assert model.info["objective"] <= 1.001 * least
+    assert model.weights.tobytes() == again.weights.tobytes()
+
+
+@forced(Method.L1_BY_COLUMNS)
+def test_a_round_on_correlated_columns_is_undone(rounds):
+    X, y = make_data(6, n=200, d=60)
+    X += 3 * X[:, :1] + 3 * X[:, 1:2] * np.linspace(-1, 1, 60)
+    model = pylinear.train(X, y, solver=6, threads=8)
+    assert not all(rounds) and model.info["converged"]
+    assert objective_of(model, 6, X, y) <= 1.001 * optimum(6, X, y)

@@ -89,7 +89,8 @@ def _descend(quadratic: Quadratic, n_rows: int, cheap_time: float) -> Array:
     sweeper, features = quadratic.sweeper, quadratic.features
     w, start = features["weight"], features["weight"].copy()
     order, leads = quadratic.order, quadratic.mean_shares > LEADING_SHARE
-    first = sweeper.sweep(order[leads]) + sweeper.sweep(order[~leads])
+    first = sweeper.sweep(order[leads])
+    first += sum(quadratic.sweep(lambda own, part: own.sweep(part[~leads[part]])))
     safe, n_cheap = w.copy(), math.ceil(cheap_time / quadratic.sweep_time)
 
     def enough() -> float:

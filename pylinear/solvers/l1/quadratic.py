@@ -79,7 +79,7 @@ class Quadratic:
                 self.sweeper,
                 *(new_sweeper(np.empty_like(self._samples)) for _ in range(count)),
             ]
-            self._threads = threads.ThreadSweeper(team, features["weight"], lengths, n_parts)
+            self._threads = threads.ThreadSweeper(team, features, lengths, n_parts)
 
         of_mean = self.total_curvature * features["mean"] ** 2
         self.mean_shares = of_mean / (of_mean + features["variance"] + TINY)  # of the diagonal
