@@ -14,20 +14,9 @@ from pylinear.errors import PylinearError
 from pylinear.problems import Task
 from pylinear.settings import ALL_ROWS, Settings
 from pylinear.workflow.auto.climb import Climb, Place
-from pylinear.workflow.auto.finish import (
-    CHEAP_WIDTH,
-    LEAST_ROWS,
-    finish_kernel,
-)
-from pylinear.workflow.auto.search import (
-    PAIR_ROWS,
-    Search,
-)
-from pylinear.workflow.auto.trials import (
-    Judge,
-    Trial,
-    cheapest_of_the_best,
-)
+from pylinear.workflow.auto.finish import CHEAP_WIDTH, LEAST_ROWS, finish_kernel
+from pylinear.workflow.auto.search import PAIR_ROWS, Search
+from pylinear.workflow.auto.trials import Judge, Trial, cheapest_of_the_best
 from pylinear.workflow.dataset import Dataset
 from pylinear.workflow.defaults import kernel_defaults, rounded
 from pylinear.workflow.metrics import Metric
@@ -83,7 +72,7 @@ def _run(search: Search) -> tuple[Settings, Trial | None]:
                 return finish_kernel(search, kernel, rivals, earlier)
         earlier, judge = kernel.best, search.judge(n_rows, kernel.best)
         with progress.part(0.3):
-            kernel = search.again(kernel, judge).climb(1)
+            kernel = search.again(kernel, judge).climb(kernel.likelier_side())
             kernel, rivals = _against(search, kernel, rivals)
             line = line and search.again(line, judge)
     assert line
@@ -108,7 +97,7 @@ def _against(search: Search, leader: Climb, rivals: list[Climb]) -> tuple[Climb,
     rivals = [search.again(rival, leader.judge) for rival in rivals]
     for rival in rivals:
         if rival.best.clearly_beats(leader.best):
-            return rival.climb(1), [leader]
+            return rival.climb(-1), [leader]
     return leader, _close_to(leader, rivals)
 
 
@@ -149,15 +138,15 @@ def _first_kernel(search: Search, judge: Judge) -> tuple[Climb, list[Climb]]:
     """The best scaling, and those that are about as good."""
     settings = search.for_rows(_kernel(search), judge.n_rows)
     first, *others = _scalings(search, settings)
-    leader = Climb(judge, settings._replace(scale=first)).sweep(Place()).climb(2)
+    leader = Climb(judge, settings._replace(scale=first)).sweep(Place()).climb(-2)
     rivals = []
     for scale in others:
         rival = Climb(judge, settings._replace(scale=scale)).sweep(leader.place)
-        if rival.best.error < leader.best.error and rival.climb(2).best.clearly_beats(leader.best):
+        if rival.best.error < leader.best.error and rival.climb(-2).best.clearly_beats(leader.best):
             leader, rival = rival, leader
         rivals.append(rival)
     if judge.n_rows == search.most_rows:
-        leader.climb(1)
+        leader.climb(-1)
     return _with_band(search, leader), _close_to(leader, rivals)
 
 

@@ -88,10 +88,16 @@ class Climb:
             steps = [best + side, best + 2 * side]
         return self
 
+    def likelier_side(self) -> int:
+        """More rows suit a narrower kernel (−1), unless a wider one was as good here (+1)."""
+        best, sigma = self.best, self.place.sigma
+        wider = [trial for place, trial in self.tried.items() if place.sigma > sigma]
+        return -1 if all(best.clearly_beats(trial, SLIGHT) for trial in wider) else 1
+
     def climb(self, stride: int) -> Climb:
-        """σ by `stride` steps, to the first side where that helps, and on while it clearly does."""
+        """σ by `stride` steps, or else the other way, and on for as long as that clearly helps."""
         start = self.place
-        for side in (-1, 1) if self.moves_sigma else ():
+        for side in (1, -1) if self.moves_sigma else ():
             while (step := (place := self.place).sigma + side * stride) in SIGMA_STEPS:
                 if any(known.sigma == step for known in self.tried):
                     break

@@ -7,15 +7,8 @@ import numpy as np
 from pylinear.problems import Loss
 from pylinear.settings import ALL_ROWS, Settings
 from pylinear.workflow.auto.climb import Climb, Place, automatic_sigma
-from pylinear.workflow.auto.search import (
-    Search,
-)
-from pylinear.workflow.auto.trials import (
-    Judge,
-    Split,
-    Trial,
-    cheapest_of_the_best,
-)
+from pylinear.workflow.auto.search import Search
+from pylinear.workflow.auto.trials import Judge, Split, Trial, cheapest_of_the_best
 from pylinear.workflow.cellwise import divide
 from pylinear.workflow.defaults import rounded
 from pylinear.workflow.exact import CACHE_SHARE, MAX_CACHE_BYTES, ROWS_SHARE
@@ -30,7 +23,8 @@ HINGE_WIDTH = 1000  # and from here, fewer of them are worth a trial of the hing
 CELL_ROWS, TRIED_CELLS = 2500, 8
 # Each quadrupling of the rows is taken to gain this share of what the last one gained.
 LATER_GAIN = 0.7
-DOUBT = 1.05  # an extrapolated error counts as this much larger, beside one that was measured
+# Beside a measured error, an extrapolated one counts as this much larger for each quadrupling.
+DOUBT = 1.05
 FIRST_WIDTH, MAX_WIDTH = 512, 4096
 SIGMA_RATE = 1 / 8  # denser rows suit a narrower kernel: the best σ goes about as rows^(−this)
 FEATURE_COST = 6  # of a mapped feature in training, in support vectors
@@ -137,11 +131,11 @@ def _near(search: Search, settings: Settings, start: Place, rivals: list[Climb])
         settings._replace(cells=len(tried)),
     )
     # Rows that are this dense are fitted best by a kernel narrower than their cell.
-    leader = Climb(judge, settings).sweep(Place(-2, start.C)).climb(1)
+    leader = Climb(judge, settings).sweep(Place(-2, start.C)).climb(-1)
     for scale in [rival.settings.scale for rival in rivals]:
         rival = Climb(judge, settings._replace(scale=scale)).sweep(leader.place)
         if rival.best.error < leader.best.error:
-            leader = rival.climb(1)
+            leader = rival.climb(-1)
     return leader
 
 
@@ -190,4 +184,5 @@ def _expected_error(earlier: Trial | None, last: Trial, n_rows: int) -> float:
     if earlier is None or not 0 < last.error < earlier.error < math.inf:
         return last.error
     rate = math.log(last.error / earlier.error) / math.log(last.n_rows / earlier.n_rows)
-    return min(DOUBT * last.error * math.pow(n_rows / last.n_rows, LATER_GAIN * rate), last.error)
+    power = min(LATER_GAIN * rate + math.log(DOUBT, 4), 0)
+    return last.error * math.pow(n_rows / last.n_rows, power)
