@@ -64,18 +64,8 @@ class Ascent:
         """Add its damping of scale·xᵢ to a column of W."""
         if self.stride == 1 and not self.damping:
             self.added.add(i, scale, self.W)
-            return
-        row: Row = row_at(self.X, i)
-        w: cython.p_double = self.W + column
-        damping: cython.p_const_float = self.damping
-        stride: Index = self.stride
-        p: Index
-        for p in range(row.length):
-            j: Index = column_at(cython.address(row), p)
-            change: cython.double = scale * value_at(cython.address(row), p)
-            w[j * stride] += change * damping[j] if damping else change
-        if self.X.bias:
-            w[self.X.n_stored * stride] += scale * self.added.bias
+        else:
+            self.added.add_strided(i, scale, self.damping, self.W + column, self.stride)
 
     @cython.cfunc
     @cython.nogil

@@ -10,7 +10,6 @@ from cython.cimports.libc.math import INFINITY
 from cython.cimports.libc.stdint import int32_t, uint8_t
 from cython.cimports.pylinear._loops.ascent import Ascent, Step
 from cython.cimports.pylinear._loops.cpu import prefetch
-from cython.cimports.pylinear._loops.rows import Row, column_at, row_at, value_at
 
 Index = cython.typedef(cython.Py_ssize_t)
 
@@ -251,7 +250,8 @@ class JointDual(Ascent):
         for c in range(size):
             m = self.chosen[c]
             own = c if m == self.joint.classes[i] else own
-            residuals[c] = (own == c) - (changes[m] if together else self.dot(i, m))
+            score = changes[m] if together else self.X.dot_strided(i, self.W + m, self.stride)
+            residuals[c] = (own == c) - score
             least = min(least, residuals[c])
         gradient: cython.double = self.watch(i, size, threshold)
         step: Step = Step(0, 0, gradient, gradient >= 0)
@@ -278,19 +278,6 @@ class JointDual(Ascent):
         if together:
             self.added.add_many(i, changes, self.stride, self.W, False)
         return step
-
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(check=False)
-    def dot(self, i: Index, m: Index) -> cython.double:
-        row: Row = row_at(self.X, i)
-        p: Index
-        k: Index = self.stride
-        w: cython.p_double = self.W + m
-        total: cython.double = self.X.bias * w[self.X.n_stored * k] if self.X.bias else 0
-        for p in range(row.length):
-            total += value_at(cython.address(row), p) * w[column_at(cython.address(row), p) * k]
-        return total
 
     def total_gain(self, start: Index, stop: Index):
         i: Index

@@ -31,6 +31,10 @@ cdef class Rows:
     cdef void prefetch_entries(self, Py_ssize_t i) noexcept nogil
     cdef double dot(self, Py_ssize_t i, const double *w) noexcept nogil
     cdef void add(self, Py_ssize_t i, double scale, double *w) noexcept nogil
+    cdef double dot_strided(self, Py_ssize_t i, const double *w, Py_ssize_t stride) noexcept nogil
+    cdef void add_strided(
+        self, Py_ssize_t i, double scale, const float *damping, double *w, Py_ssize_t stride
+    ) noexcept nogil
     cdef void add_outer(self, Py_ssize_t i, double scale, double *gram) noexcept nogil
     cdef void expand_float(self, Py_ssize_t i, double scale, float *out) noexcept nogil
     cdef void dot_many(self, Py_ssize_t i, const double *W, Py_ssize_t k, double *out) noexcept nogil

@@ -118,6 +118,56 @@ class Rows:
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
+    def dot_strided(self, i: Index, w: cython.p_const_double, stride: Index) -> cython.double:
+        """xᵢ·w, where w is a column of a matrix that has `stride` of them."""
+        row = row_at(self, i)  # noqa: F821
+        total: cython.double = 0
+        if row.bytes:
+            _dot_strip(row.bytes, row.indices, row.length, w, stride, cython.address(total), 1)
+            total *= row.unit
+        elif row.doubles and row.short_indices:
+            _dot_strip(
+                row.doubles, row.short_indices, row.length, w, stride, cython.address(total), 1
+            )
+        elif row.doubles:
+            _dot_strip(row.doubles, row.indices, row.length, w, stride, cython.address(total), 1)
+        elif row.short_indices:
+            _dot_strip(
+                row.singles, row.short_indices, row.length, w, stride, cython.address(total), 1
+            )
+        else:
+            _dot_strip(row.singles, row.indices, row.length, w, stride, cython.address(total), 1)
+        return total + self.bias * w[self.n_stored * stride] if self.bias else total
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def add_strided(
+        self,
+        i: Index,
+        scale: cython.double,
+        damping: cython.p_const_float,
+        w: cython.p_double,
+        stride: Index,
+    ) -> cython.void:
+        """w += scale·damping ∘ xᵢ for such a column. `damping` may be NULL, and omits the bias."""
+        row = row_at(self, i)  # noqa: F821
+        if row.bytes:
+            _add_strided(row.bytes, row.indices, row.length, scale * row.unit, damping, w, stride)
+        elif row.doubles and row.short_indices:
+            _add_strided(row.doubles, row.short_indices, row.length, scale, damping, w, stride)
+        elif row.doubles:
+            _add_strided(row.doubles, row.indices, row.length, scale, damping, w, stride)
+        elif row.short_indices:
+            _add_strided(row.singles, row.short_indices, row.length, scale, damping, w, stride)
+        else:
+            _add_strided(row.singles, row.indices, row.length, scale, damping, w, stride)
+        if self.bias:
+            w[self.n_stored * stride] += scale * self.bias
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
     def add_outer(self, i: Index, scale: cython.double, gram: cython.p_double) -> cython.void:
         """gram += scale·xᵢxᵢᵀ"""
         row = row_at(self, i)  # noqa: F821
@@ -282,6 +332,25 @@ def _add(
     else:
         for p in range(length):
             w[p] += scale * values[p]
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(check=False)
+def _add_strided(
+    values: cython.pointer[cython.const[Real]],
+    indices: cython.pointer[cython.const[Column]],
+    length: Index,
+    scale: cython.double,
+    damping: cython.p_const_float,
+    w: cython.p_double,
+    stride: Index,
+) -> cython.void:
+    p: Index
+    for p in range(length):
+        j: Index = indices[p] if indices else p
+        change: cython.double = scale * values[p]
+        w[j * stride] += change * damping[j] if damping else change
 
 
 @cython.cfunc

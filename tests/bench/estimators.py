@@ -9,12 +9,14 @@ import math
 import subprocess
 import sys
 import timeit
+import warnings
 from functools import cache, partial
 from pathlib import Path
 
 import corpora
 from harness import WORK, header, row
 from sklearn import datasets, linear_model, preprocessing, svm
+from sklearn.exceptions import ConvergenceWarning
 
 import pylinear
 
@@ -81,6 +83,7 @@ def elastic_net():
 
 def small_fits():
     """The best of 50 fits on iris's 150 rows."""
+    warnings.simplefilter("ignore", ConvergenceWarning)  # or printing them would be timed
     raw, y = datasets.load_iris(return_X_y=True)
     X = preprocessing.scale(raw)
     header("Estimator", "Rows", "scikit-learn", "pylinear", "Ratio")

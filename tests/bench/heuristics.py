@@ -45,7 +45,7 @@ HEURISTICS = {
     ),
     "active set": (("letter", 2, C_SEARCH), plan, "MOVING_ROW_PRODUCTS", 0),
     "copied folds": (("letter", 0, C_SEARCH), shards, "COPIED_BYTES", 0),
-    "shrinking": (("fashion.t", 4), ascent, "SHRINKING_THRESHOLD", NEVER),
+    "shrinking": (("glosses", 4), ascent, "SHRINKING_THRESHOLD", NEVER),
     "momentum": (("fashion.t", 4), momentum, "PATIENCE", NEVER),
     "proximal terms": (("clicks", 2), ascent, "PROXIMAL_PASSES", NEVER),
     "classes that share a step": (("glosses", 1), plan, "LANE_ROW_LENGTH", 0),
