@@ -128,7 +128,7 @@ def train():
 
 
 def scaling():
-    """The serial part follows from Amdahl's law, once the time of a tiny job is taken off."""
+    """The serial part follows from Amdahl's law after start-up, so it counts contention too."""
     start_up = timed(TRAIN, "-q", "-s", 2, corpora.path("pendigits"), MODEL, runs=5).seconds
     header("Job", "`-m 1`", f"`-m {CORES}`", "Speed-up", "Serial part")
     for name, options, _ in JOBS:
