@@ -35,10 +35,12 @@ def read_arrays(source: Source) -> dict[str, Array]:
     try:
         with zipfile.ZipFile(file) as archive:
             members = archive.infolist()
-            if any(len(info.extra + info.comment) > MAX_EXTRA_BYTES for info in members):
+            stored = sum(info.file_size for info in members if not info.compress_type)
+            longest_extra = max((len(info.extra + info.comment) for info in members), default=0)
+            if stored > file.seek(0, io.SEEK_END) or longest_extra > MAX_EXTRA_BYTES:
                 raise _Refusal(DAMAGED)
-            packed = (info for info in members if info.compress_type != zipfile.ZIP_STORED)
-            if (size := sum(info.file_size for info in packed)) and size > memory.available():
+            size = sum(info.file_size for info in members) - stored
+            if size and size > memory.available():
                 raise _Refusal(f"it would unpack to {memory.describe(size)}, more than is free")
             return {info.filename.removesuffix(".npy"): _read(archive, info) for info in members}
     except _Refusal, MemoryError:
