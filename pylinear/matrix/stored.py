@@ -94,10 +94,8 @@ class Stored(Matrix):
         n_features, n_targets = self.shape[1], R.shape[1]
         # Measured: all targets at once cost about as much as 1 + n_targets / 6 single ones.
         # Sums by target are laid out by target, and often have to be transposed afterwards.
-        n_used, transposing = (
-            targets_per_row(R),
-            n_features * (n_targets - 1) / (self.n_entries + 1),
-        )
+        n_used = targets_per_row(R)
+        transposing = n_features * (n_targets - 1) / (self.n_entries + 1)
         if n_used + transposing <= 1 + n_targets / 6:
             by_target = None if V is None else np.ascontiguousarray(V.T)
             shape = (n_targets, n_features)

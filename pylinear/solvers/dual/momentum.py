@@ -56,7 +56,8 @@ class Momentum:
             return
         before, self._value = self._value, self._dual_value()
         has_lost = self._value < before
-        self._momentum *= SETBACK_FACTOR if has_lost else 1
+        if has_lost:
+            self._momentum *= SETBACK_FACTOR
         if self._last and not has_lost:
             self._extrapolate(*self._last, min(self._count / (self._count + 3), self._momentum))
         else:

@@ -62,10 +62,8 @@ class Quadratic:
             state = table, samples, self._unit, self.total_curvature
             return lasso.Sweeper(lambda b: columns.block(b).rows, bounds, places, *state)
 
-        self.sweeper, self.order = (
-            new_sweeper(self._samples),
-            np.arange(len(chosen), dtype=np.int32),
-        )
+        self.sweeper = new_sweeper(self._samples)
+        self.order = np.arange(len(chosen), dtype=np.int32)
         for block, (first, last) in enumerate(pairwise(bounds.tolist())):
             if first < last:
                 self.sweeper.read(block)
@@ -75,11 +73,8 @@ class Quadratic:
         self._threads: threads.ThreadSweeper | None = None
         n_parts = min(threads.n_parts(int(starts[-1]), len(curvature)), len(chosen))
         if len(columns.spans) == 1 and (count := min(parallel.own_thread_count(), n_parts)) > 1:
-            team = [
-                self.sweeper,
-                *(new_sweeper(np.empty_like(self._samples)) for _ in range(count)),
-            ]
-            self._threads = threads.ThreadSweeper(team, features, lengths, n_parts)
+            team = [new_sweeper(np.empty_like(self._samples)) for _ in range(count)]
+            self._threads = threads.ThreadSweeper(self.sweeper, team, features, lengths, n_parts)
 
         of_mean = self.total_curvature * features["mean"] ** 2
         self.mean_shares = of_mean / (of_mean + features["variance"] + TINY)  # of the diagonal

@@ -30,11 +30,16 @@ def n_parts(n_entries: int, n_rows: int) -> int:
 
 class ThreadSweeper:
     def __init__(
-        self, sweepers: Sequence[Sweeper], features: Array, lengths: Array, n_parts: int
+        self,
+        first: Sweeper,
+        sweepers: Sequence[Sweeper],
+        features: Array,
+        lengths: Array,
+        n_parts: int,
     ) -> None:
-        """All `sweepers` move the same `features`. The first adds up the others' changes."""
-        (self.first, *self.sweepers), self.features = sweepers, features
-        n_threads, curvature = len(self.sweepers), self.first.samples[:, 0]
+        """`first` adds up the changes of the threads' `sweepers`. All move the same `features`."""
+        self.first, self.sweepers, self.features = first, sweepers, features
+        n_threads, curvature = len(sweepers), first.samples[:, 0]
         count = min(n_parts // n_threads, ROUNDS) * n_threads
         longest_first = np.argsort(-lengths, kind="stable").astype(np.int32)
         self.parts = [longest_first[part::count].copy() for part in range(count)]

@@ -95,7 +95,10 @@ class Climb:
         return -1 if all(best.clearly_beats(trial, SLIGHT) for trial in wider) else 1
 
     def climb(self, stride: int) -> Climb:
-        """σ by `stride` steps, or else the other way, and on for as long as that clearly helps."""
+        """σ by `stride` steps, or else the other way, and on for as long as that clearly helps.
+
+        A negative stride tries a narrower kernel first.
+        """
         start = self.place
         for side in (1, -1) if self.moves_sigma else ():
             while (step := (place := self.place).sigma + side * stride) in SIGMA_STEPS:
