@@ -10,6 +10,7 @@ from cython.cimports.libc.stdint import int32_t, int64_t, uint16_t, uint64_t
 from cython.cimports.pylinear._loops.cpu import prefetch
 
 Code = cython.fused_type(int32_t, uint16_t)
+Real = cython.fused_type(cython.float, cython.double)
 
 GOLDEN_RATIO = cython.declare(uint64_t, 0x9E3779B97F4A7C15)  # times 2⁶⁴; Knuth's multiplier
 LOOKAHEAD = cython.declare(cython.Py_ssize_t, 16)  # entries; enough to hide a cache miss
@@ -105,7 +106,7 @@ def expand_rows(
     n_columns: cython.Py_ssize_t,
     first_row: cython.Py_ssize_t,
     stop_row: cython.Py_ssize_t,
-    values: cython.double[::1],
+    values: Real[::1],
 ):
     """Move sorted CSR rows to their dense places in the same array; later rows must go first."""
     row: cython.Py_ssize_t

@@ -1,8 +1,10 @@
 """An array that is filled before its final length is known."""
 
+from typing import Any
+
 import numpy as np
 
-from pylinear.arrays import Array, DType
+from pylinear.arrays import Array
 
 GROWTH = 1.125  # NumPy zeroes what it adds, so every spare element costs real memory
 NARROWING_STEP = 1 << 16
@@ -24,7 +26,7 @@ class GrowingArray:
             self._array.resize(int((self.length + count) * GROWTH), refcheck=False)
 
     @property
-    def dtype(self) -> DType:
+    def dtype(self) -> np.dtype[Any]:
         return np.dtype(self._array.dtype)
 
     def widen(self, dtype: type[np.generic]) -> None:

@@ -15,7 +15,7 @@ from pylinear.formats.columns import Alignment, squares_outside
 from pylinear.formats.numbers import read_numbers
 from pylinear.formats.rows import Labels, ParsedRows, RowReader, wrong_format
 from pylinear.formats.source import open_source
-from pylinear.formats.table import Table, gather
+from pylinear.formats.table import Table, gather, narrowed
 from pylinear.matrix import Stored
 
 __all__ = ["Batch", "Labels", "Table", "map_rows", "read_row_weights", "read_table", "read_tables"]
@@ -59,7 +59,7 @@ def read_tables(
         if span:
             chunks.restrict_to_lines(source, *span)
         reader = RowReader(source, labels)
-        batches = reader.map(lambda rows: rows, chunks.Cutting(chunk_bytes, max_line_bytes))
+        batches = reader.map(narrowed, chunks.Cutting(chunk_bytes, max_line_bytes))
         yield from gather(batches, source.size, chain([first_entries], repeat(max_entries)))
     if not reader.found_rows and not span:
         raise PylinearError(NO_ROWS.format(source.name))

@@ -9,7 +9,7 @@ import numpy as np
 from pylinear._loops.numbering import expand_rows
 from pylinear.arrays import Array
 from pylinear.formats.columns import BLOCK_ENTRIES, Numbering
-from pylinear.formats.growing import NARROWING_STEP, GrowingArray
+from pylinear.formats.growing import GrowingArray
 from pylinear.formats.rows import ParsedRows
 from pylinear.matrix import Dense, Sparse, Stored
 from pylinear.model import NO_INDICES
@@ -17,6 +17,7 @@ from pylinear.parallel import stream
 
 MIN_DENSITY = 0.75  # from here on, expanding peaks below 15 bytes per entry and ends below 11
 HEADROOM = 1.5  # times the estimate: covers that expansion, and rows unlike the first ones
+GLANCE = 64  # values, among which most data that needs float64 shows that
 LARGE_INDEX_COST = 6  # in entries: numbering a distinct hashed index peaks at about 90 bytes
 
 
@@ -25,6 +26,15 @@ class Table(NamedTuple):
     y: Array | None
     feature_ids: Array  # the index of each column: those with a non-zero value, ascending
     index_range: tuple[int, int]  # least and greatest, explicit zeros included; or NO_INDICES
+
+
+@np.errstate(over="ignore")
+def narrowed(rows: ParsedRows) -> ParsedRows:
+    """With values in float32, if that holds all of them exactly."""
+    for values in (rows.values[:GLANCE], rows.values):
+        if ((narrow := values.astype(np.float32)) != values).any():
+            return rows
+    return rows._replace(values=narrow)
 
 
 def gather(batches: Iterator[ParsedRows], n_bytes: int, limits: Iterator[float]) -> Iterator[Table]:
@@ -44,7 +54,7 @@ class _Builder:
         self._starts = GrowingArray(np.int64, n_rows + 1)
         self._starts.extend(1)[0] = 0
         self._codes = GrowingArray(np.uint16, n_entries)
-        self._values = GrowingArray(np.float64, n_entries)
+        self._values = GrowingArray(sample.values.dtype.type, n_entries)
         self._numbering = Numbering()
         self._least, self._greatest = sample.least_index, sample.greatest_index
         self._allowance = max(limit, _size(sample))
@@ -63,6 +73,8 @@ class _Builder:
             # The arrays may move only here, while no thread is copying into them.
             if not self._codes_fit(rows):
                 self._codes.widen(np.int32)
+            if not self._values_fit(rows):
+                self._values.widen(np.float64)
             self._codes.make_room(len(rows.values))
             self._values.make_room(len(rows.values))
             for _ in stream(call, copies_that_fit(), ahead=1):
@@ -70,8 +82,11 @@ class _Builder:
         return rows
 
     def _has_room(self, rows: ParsedRows) -> bool:
-        arrays = self._codes, self._values
-        return self._codes_fit(rows) and all(array.has_room(len(rows.values)) for array in arrays)
+        has_room = all(array.has_room(len(rows.values)) for array in (self._codes, self._values))
+        return has_room and self._codes_fit(rows) and self._values_fit(rows)
+
+    def _values_fit(self, rows: ParsedRows) -> bool:
+        return rows.values.itemsize <= self._values.dtype.itemsize
 
     def _codes_fit(self, rows: ParsedRows) -> bool:
         return rows.greatest_index < 1 << 16 or self._codes.dtype == np.int32
@@ -107,22 +122,15 @@ class _Builder:
     def _matrix(self, starts: Array, n_columns: int) -> Stored:
         """In the narrowest types that hold every index and value exactly."""
         n_rows, n_entries = len(starts) - 1, self._codes.length
-        dtype = np.float32 if _fits_float32(self._values.filled) else np.float64
         if n_columns == 0 or n_entries < MIN_DENSITY * n_rows * n_columns:
             columns = self._codes.finish(np.uint16 if n_columns <= 1 << 16 else np.int32)
-            return Sparse(self._values.finish(dtype), columns, starts, n_columns)
+            return Sparse(self._values.finish(), columns, starts, n_columns)
         if len(self._values.extend(n_rows * n_columns - n_entries)):
             step = BLOCK_ENTRIES // n_columns + 1
             for stop in range(n_rows, 0, -step):
                 span = max(stop - step, 0), stop
                 expand_rows(starts, self._codes.filled, n_columns, *span, self._values.filled)
-        return Dense(self._values.finish(dtype).reshape(n_rows, n_columns))
-
-
-def _fits_float32(values: Array) -> bool:
-    blocks = (values[i : i + NARROWING_STEP] for i in range(0, len(values), NARROWING_STEP))
-    with np.errstate(over="ignore"):
-        return all((block.astype(np.float32) == block).all() for block in blocks)
+        return Dense(self._values.finish().reshape(n_rows, n_columns))
 
 
 def _size(rows: ParsedRows) -> int:
