@@ -3,18 +3,20 @@
 import io
 import math
 import zipfile
+import zlib
 from typing import IO, cast
 
 import numpy as np
 from numpy.lib import format as npy
 
-from pylinear import memory
+from pylinear import memory, parallel
 from pylinear.arrays import Array
 from pylinear.formats.output import Writable
 from pylinear.formats.source import Source
 
 DAMAGED = "it is cut off or damaged; copy it again, or train again"
 MAX_EXTRA_BYTES = 45  # less than an entry of the directory, which a damaged length could swallow
+PIECE_BYTES = 1 << 21  # stays in the cache from its checksum to its copy
 
 
 class _Refusal(ValueError):
@@ -25,8 +27,10 @@ def write_arrays(arrays: dict[str, Array], file: Writable) -> None:
     """As `np.savez` does, which needs a file that can be read too."""
     with zipfile.ZipFile(cast(IO[bytes], file), "w") as archive:
         for name, array in arrays.items():
+            array = np.require(array, requirements="C")
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
-                npy.write_array(member, np.require(array, requirements="C"), allow_pickle=False)
+                npy.write_array_header_1_0(member, npy.header_data_from_array_1_0(array))
+                member.write(array.reshape(-1).view(np.uint8))
 
 
 def read_arrays(source: Source) -> dict[str, Array]:
@@ -53,10 +57,26 @@ def _read(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Array:
     """The header is checked first, since NumPy allocates whatever size it claims."""
     with archive.open(info) as member:
         npy.read_magic(member)
-        shape, _, dtype = npy.read_array_header_1_0(member)
+        shape, is_fortran, dtype = npy.read_array_header_1_0(member)
         if dtype.kind not in "biufU":
             raise _Refusal(f"{info.filename!r} is not an array of plain numbers or text")
         if math.prod(shape) * dtype.itemsize != info.file_size - member.tell():
             raise _Refusal(f"the header of {info.filename!r} claims another size than it holds")
-    with archive.open(info) as member:
-        return np.require(npy.read_array(member), dtype.newbyteorder("="), "C")
+        first = member.tell()
+    content, size = np.empty(info.file_size, np.uint8), info.file_size
+    step = size if info.compress_type else PIECE_BYTES  # only a stored member can seek at once
+
+    def read(start: int) -> tuple[int, int]:
+        with archive.open(info) as member:
+            member.seek(start)
+            piece = member.read(step)
+        content[start : start + step] = np.frombuffer(piece, np.uint8)
+        return zlib.crc32(piece), len(piece)
+
+    checksum = 0  # zipfile leaves this to a reader that seeks
+    for part in parallel.stream(read, range(0, size, step)):
+        checksum = zlib.crc32_combine(checksum, *part)
+    if checksum != info.CRC:
+        raise _Refusal(DAMAGED)
+    array = np.ndarray(shape, dtype, content, first, order="F" if is_fortran else "C")
+    return np.require(array, dtype.newbyteorder("="), ["C", "A"])
