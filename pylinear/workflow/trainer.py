@@ -6,8 +6,9 @@ import numpy as np
 
 from pylinear import progress
 from pylinear.arrays import Array
+from pylinear.backends import Local
 from pylinear.errors import PylinearError
-from pylinear.matrix import Matrix
+from pylinear.matrix import Matrix, Sparse
 from pylinear.model import Model
 from pylinear.objectives.objective import stacked, unstacked
 from pylinear.objectives.shards import Shards
@@ -22,6 +23,7 @@ from pylinear.workflow.budget import SOLVER_SHARE, require_room_for_weights
 from pylinear.workflow.classes import Classes, find_classes
 from pylinear.workflow.dataset import Dataset
 from pylinear.workflow.preparation import Features, prepare
+lazy from pylinear.reductions import singletons
 
 
 class Trainer:
@@ -50,25 +52,42 @@ class Trainer:
             features.n_entries,
             SOLVER_SHARE * data.budget,
         )
-        self.solver = Solver(self.shards, settings)
+        X, self._merging = self.shards.X.whole, None
+        # Other solvers hold the weights of a few classes at a time, and gain too little.
+        if isinstance(X, Sparse) and not problem.l1 and problem.couples(len(self.classes.labels)):
+            self._merging = singletons.merge(X, self.n_targets)
+        self.solver = self._new_solver(settings)
+
+    def _new_solver(self, settings: Settings) -> Solver:
+        if not self._merging:
+            return Solver(self.shards, settings)
+        X = self._merging.X
+        shards = self.shards._replace(X=Local.of(X), n_columns=X.shape[1], n_entries=X.n_entries)
+        return Solver(shards, settings)
 
     def solve(
         self, variants: Sequence[Settings], start: Array | None = None, warns: bool = True
     ) -> Solution:
         """Regression takes many variants at once, as one target each; other tasks take one."""
         losses = one_vs_rest.losses(variants, *self.classes)
+        merging, width = self._merging, losses.width
+        if merging and start is not None:
+            start = stacked(merging.merged(unstacked(start, width)), width)
         with np.errstate(all="ignore"):  # the solvers look for overflow themselves
             solution = self.solver.solve(losses, variants[0].nu, start)
         if warns and not solution.converged.all():
             warn_of_no_convergence(self.settings)
-        return solution
+        if not merging:
+            return solution
+        weights = merging.expanded(unstacked(solution.weights, width))
+        return solution._replace(weights=stacked(weights, width))
 
     def models(self, variants: Sequence[Settings]) -> list[Model]:
         """One after another, each solve starting from the last."""
         models, start, band = [], None, variants[0].p
         for variant in variants:
             if variant.p != band:  # what a solver keeps for the next C is for one p
-                self.solver, band = Solver(self.shards, variant), variant.p
+                self.solver, band = self._new_solver(variant), variant.p
             with progress.part(1 / len(variants)):
                 solution = self.solve([variant], start)
             start = solution.weights.copy()
