@@ -115,15 +115,27 @@ def each[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]
     items = list(items)
     if len(items) == 1:
         return [function(items[0])]
-    with _n_peers.set(_n_peers.get() * len(items)):
-        return list(stream(function, items, ahead=len(items)))
+    # The last few tasks, too few to occupy every thread, can each count on several.
+    n_last = len(items) % thread_count()
+
+    def call(number: int) -> Result:
+        n_peers = n_last if number >= len(items) - n_last else len(items)
+        with _n_peers.set(_n_peers.get() * n_peers):
+            return function(items[number])
+
+    return list(stream(call, range(len(items)), ahead=len(items)))
+
+
+def n_parts(length: int, work: float) -> int:
+    """How many threads so much work on so many items repays."""
+    return int(max(1, min(thread_count(), length, work // MIN_TASK_WORK)))
 
 
 def over_ranges[Result](
     function: Callable[[int, int], Result], length: int, work: float
 ) -> list[Result]:
     """Call `function(start, stop)` on equal parts of `range(length)`, as many as `work` repays."""
-    parts = int(max(1, min(thread_count(), length, work // MIN_TASK_WORK)))
+    parts = n_parts(length, work)
     bounds = [length * part // parts for part in range(parts + 1)]
     return each(lambda span: function(*span), pairwise(bounds))
 

@@ -40,9 +40,11 @@ def test_helpers_stop_when_the_job_is_interrupted():
     assert stopped.wait(30)
 
 
-@pytest.mark.parametrize(("n_tasks", "each_gets"), [(1, 8), (2, 4), (3, 2), (20, 1)])
+@pytest.mark.parametrize(
+    ("n_tasks", "each_gets"), [(1, [8]), (2, [4] * 2), (3, [2] * 3), (18, [1] * 16 + [4] * 2)]
+)
 def test_tasks_side_by_side_divide_the_threads(n_tasks, each_gets, monkeypatch):
     monkeypatch.setattr(parallel, "_granted_cores", lambda: 8)
     with parallel.threads(8):
         counts = parallel.each(lambda _: parallel.own_thread_count(), range(n_tasks))
-        assert counts == [each_gets] * n_tasks and parallel.own_thread_count() == 8
+        assert counts == each_gets and parallel.own_thread_count() == 8

@@ -3,14 +3,6 @@ from libc.stdint cimport int32_t
 from pylinear._loops.rows cimport Rows
 
 
-# All that a step on one target reads besides the features, within one cache line.
-cdef struct Example:
-    double aim
-    double cost
-    double square
-    double dual
-
-
 cdef struct Step:
     double rise  # of the dual objective
     double gap  # the row's share of the duality gap, before the step

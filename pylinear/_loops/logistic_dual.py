@@ -6,14 +6,24 @@ is the binary entropy.
 """
 
 import cython
-from cython.cimports.libc.math import exp, fabs, log, log1p
+from cython.cimports.libc.math import copysign, exp, fabs, log, log1p
 from cython.cimports.libc.stdint import int32_t
-from cython.cimports.pylinear._loops.ascent import Ascent, Example, Step
+from cython.cimports.pylinear._loops.ascent import Ascent, Step
 from cython.cimports.pylinear._loops.cpu import prefetch
 
 Index = cython.typedef(cython.Py_ssize_t)
 
 MAX_STEPS = cython.declare(cython.const[Index], 60)
+# Below this, two terms of its series give log(1 + x) better than rounding 1 + x does; either way
+# to ten digits, which is enough to steer by. The library's log1p takes twice as long.
+SMALL_ODDS = cython.declare(cython.const[cython.double], 1e-5)
+
+# All that a step reads besides the features, within one cache line. The cost has the aim's sign.
+Example = cython.struct(
+    signed_cost=cython.double, entropy=cython.double, square=cython.double, dual=cython.double
+)
+# A dual over its cost, the margin at which the loss gives it, and exp(−|margin|).
+Share = cython.struct(share=cython.double, margin=cython.double, odds=cython.double)
 
 
 @cython.final
@@ -38,16 +48,20 @@ class LogisticDual(Ascent):
     @cython.exceptval(check=False)
     def step(self, i: Index, threshold: cython.double) -> Step:
         example = cython.cast(cython.pointer[Example], cython.address(self.table[i, 0]))
-        margin: cython.double = example.aim * self.X.dot(i, self.W)
-        old: cython.double = fabs(example.dual) / example.cost
-        reach: cython.double = example.cost * example.square
-        new: cython.double = _best_share(margin, old, reach)
-        example.dual = example.aim * example.cost * new
-        self.add(i, 0, example.aim * example.cost * (new - old))
-        before: cython.double = _entropy(old) - old * margin
-        after: cython.double = _entropy(new) - new * margin - 0.5 * reach * (new - old) ** 2
-        rise: cython.double = example.cost * (after - before)
-        return Step(rise, example.cost * (_loss(margin) - before), 0, True)
+        cost: cython.double = fabs(example.signed_cost)
+        margin: cython.double = copysign(1, example.signed_cost) * self.X.dot(i, self.W)
+        old: cython.double = fabs(example.dual) / cost
+        reach: cython.double = cost * example.square
+        odds: cython.double = exp(-fabs(margin))
+        best: Share = _best_share(margin, odds, old, reach)
+        before: cython.double = example.entropy - old * margin
+        # −log u = t + loss(t) and −log(1 − u) = loss(t), for the share u at the margin t.
+        example.entropy = best.share * best.margin + _loss(best.margin, best.odds)
+        example.dual = example.signed_cost * best.share
+        self.add(i, 0, example.signed_cost * (best.share - old))
+        after: cython.double = example.entropy - best.share * margin
+        after -= 0.5 * reach * (best.share - old) ** 2
+        return Step(cost * (after - before), cost * (_loss(margin, odds) - before), 0, True)
 
     def unshrink(self, scores: cython.const[cython.double][:, :], threshold: cython.double):
         """Return the exact loss and duality gap. No bound ever holds a row, so all are active."""
@@ -58,12 +72,14 @@ class LogisticDual(Ascent):
             self.n_active = 0
             for i in range(scores.shape[0]):
                 example = cython.cast(cython.pointer[Example], cython.address(self.table[i, 0]))
-                if example.cost == 0:
+                cost: cython.double = fabs(example.signed_cost)
+                if cost == 0:
                     continue
-                margin: cython.double = example.aim * scores[i, 0]
-                share: cython.double = fabs(example.dual) / example.cost
-                loss += example.cost * _loss(margin)
-                gain += example.cost * (_entropy(share) - share * margin)
+                margin: cython.double = copysign(1, example.signed_cost) * scores[i, 0]
+                share: cython.double = fabs(example.dual) / cost
+                example.entropy = _entropy(share)  # the duals may have been set from outside
+                loss += cost * (max(-margin, 0.0) + log1p(exp(-fabs(margin))))
+                gain += cost * (example.entropy - share * margin)
                 self.active[self.n_active] = cython.cast(int32_t, i)
                 self.n_active += 1
         return loss, loss - gain
@@ -72,7 +88,9 @@ class LogisticDual(Ascent):
 @cython.cfunc
 @cython.nogil
 @cython.exceptval(check=False)
-def _best_share(margin: cython.double, old: cython.double, reach: cython.double) -> cython.double:
+def _best_share(
+    margin: cython.double, odds: cython.double, old: cython.double, reach: cython.double
+) -> Share:
     """u = 1 / (1 + eᵗ) where t = margin + reach·(u − old), by Newton's method.
 
     It stays on the root's side of 0, where the sigmoid bends one way only; else it could cycle.
@@ -81,18 +99,21 @@ def _best_share(margin: cython.double, old: cython.double, reach: cython.double)
     high: cython.double = low + reach
     low, high = (max(low, 0.0), high) if low + high > 0 else (low, min(high, 0.0))
     t: cython.double = margin
-    share: cython.double = old
+    best: Share = Share(old, margin, odds)
     first: cython.double = -1
     for _ in range(MAX_STEPS):
         t = min(max(t, low), high)
-        share = 1 / (1 + exp(t))
+        if t != best.margin:
+            best.margin, best.odds = t, exp(-fabs(t))
+        share: cython.double = (best.odds if t > 0 else 1) / (1 + best.odds)
+        best.share = share
         excess: cython.double = t - margin - reach * (share - old)
         first = fabs(excess) if first < 0 else first
         step: cython.double = excess / (1 + reach * share * (1 - share))
         if fabs(excess) * (1 + reach) <= 0.01 * first or fabs(step) <= 1e-15 * fabs(t):
             break
         t -= step
-    return share
+    return best
 
 
 @cython.cfunc
@@ -109,5 +130,6 @@ def _entropy(share: cython.double) -> cython.double:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
-def _loss(margin: cython.double) -> cython.double:
-    return max(-margin, 0.0) + log1p(exp(-fabs(margin)))
+def _loss(margin: cython.double, odds: cython.double) -> cython.double:
+    """`odds` is exp(−|margin|)."""
+    return max(-margin, 0.0) + (log(1 + odds) if odds > SMALL_ODDS else odds * (1 - odds / 2))

@@ -6,15 +6,16 @@ row takes longer than a short row's own work.
 """
 
 import cython
-from cython.cimports.libc.stdint import int32_t, uint16_t
-from cython.cimports.pylinear._loops.rows import Rows
+from cython.cimports.libc.math import fabs
+from cython.cimports.libc.stdint import int32_t, int64_t, uint16_t
+from cython.cimports.pylinear._loops.rows import Row, Rows, column_at, row_at, value_at
 
 Index = cython.typedef(cython.Py_ssize_t)
 Real = cython.fused_type(cython.float, cython.double)
 Column = cython.fused_type(int32_t, uint16_t)
 
 BLOCK = cython.declare(cython.const[Index], 256)
-SHORT_ROW = cython.declare(cython.const[Index], 8)  # entries; `Rows` is quicker for longer ones
+SHORT_ROW = cython.declare(cython.const[Index], 32)  # entries; `Rows` is quicker for longer ones
 
 # A non-zero in R. The offset is that of its target's weights.
 Place = cython.struct(row=Index, offset=Index, scale=cython.double)
@@ -92,6 +93,31 @@ def add_by_target(
                 _add_places(X, X.singles, X.short_indices, places, count, v, sums)
 
 
+def add_sizes(
+    X: Rows,
+    r: cython.const[cython.double][:],
+    squared: cython.bint,
+    out: cython.double[::1],
+    start: Index,
+    stop: Index,
+):
+    """out += |X|ᵀr, or (X ∘ X)ᵀr if `squared`."""
+    i: Index
+    p: Index
+    total: cython.double = 0
+    sums: cython.p_double = cython.address(out[0])
+    with cython.nogil:
+        for i in range(start, stop):
+            row: Row = row_at(X, i)
+            scale: cython.double = r[i]
+            total += scale
+            for p in range(row.length if scale else 0):
+                size: cython.double = fabs(value_at(cython.address(row), p))
+                sums[column_at(cython.address(row), p)] += scale * size * (size if squared else 1)
+        if X.bias:
+            sums[X.n_stored] += total * X.bias * (X.bias if squared else 1)
+
+
 @cython.cfunc
 @cython.inline
 @cython.nogil
@@ -106,9 +132,15 @@ def _dot_range(
     stop: Index,
 ) -> cython.void:
     i: Index
+    starts: cython.pointer[cython.const[int64_t]] = X.starts
+    intercept: cython.double = X.bias * w[X.n_stored] if X.bias else 0
     for i in range(start, stop):
-        is_short: cython.bint = X.starts[i + 1] - X.starts[i] <= SHORT_ROW
-        out[i] = _short_dot(X, values, indices, i, w) if is_short else X.dot(i, w)
+        first: Index = starts[i]
+        length: Index = starts[i + 1] - first
+        if length > SHORT_ROW:
+            out[i] = X.dot(i, w)
+        else:
+            out[i] = intercept + _short_dot(values + first, indices + first, length, w)
 
 
 @cython.cfunc
@@ -126,19 +158,26 @@ def _add_places(
 ) -> cython.void:
     p: Index
     entry: Index
+    # Locals, since for all that the compiler knows a store to `out` could change X's fields.
+    starts: cython.pointer[cython.const[int64_t]] = X.starts
+    bias: cython.double = X.bias
+    n_stored: Index = X.n_stored
     for p in range(count):
-        i: Index = places[p].row
-        if X.starts[i + 1] - X.starts[i] > SHORT_ROW:
-            _add_place(X, places[p], V, out)
+        place: Place = places[p]
+        first: Index = starts[place.row]
+        length: Index = starts[place.row + 1] - first
+        if length > SHORT_ROW:
+            _add_place(X, place, V, out)
             continue
-        scale: cython.double = places[p].scale
         if V:
-            scale *= _short_dot(X, values, indices, i, V + places[p].offset)
-        w: cython.p_double = out + places[p].offset
-        for entry in range(X.starts[i], X.starts[i + 1]):
-            w[indices[entry]] += scale * values[entry]
-        if X.bias:
-            w[X.n_stored] += scale * X.bias
+            v: cython.p_const_double = V + place.offset
+            score: cython.double = _short_dot(values + first, indices + first, length, v)
+            place.scale *= score + bias * v[n_stored] if bias else score
+        w: cython.p_double = out + place.offset
+        for entry in range(first, first + length):
+            w[indices[entry]] += place.scale * values[entry]
+        if bias:
+            w[n_stored] += place.scale * bias
 
 
 @cython.cfunc
@@ -157,14 +196,18 @@ def _add_place(
 @cython.nogil
 @cython.exceptval(check=False)
 def _short_dot(
-    X: Rows,
     values: cython.pointer[cython.const[Real]],
     indices: cython.pointer[cython.const[Column]],
-    i: Index,
+    length: Index,
     w: cython.p_const_double,
 ) -> cython.double:
-    entry: Index
-    total: cython.double = X.bias * w[X.n_stored] if X.bias else 0
-    for entry in range(X.starts[i], X.starts[i + 1]):
-        total += values[entry] * w[indices[entry]]
-    return total
+    """It goes by pairs, which also keeps the compiler from a vector loop that is slow to start."""
+    even: cython.double = 0
+    odd: cython.double = 0
+    while length > 1:
+        even += values[0] * w[indices[0]]
+        odd += values[1] * w[indices[1]]
+        values += 2
+        indices += 2
+        length -= 2
+    return even + odd + values[0] * w[indices[0]] if length else even + odd

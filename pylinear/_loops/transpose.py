@@ -18,7 +18,7 @@ def scatter(
     start: Index,
     stop: Index,
 ):
-    """Write each entry of these rows at its column's cursor, and advance that."""
+    """Write each entry of these rows at its column's cursor, and advance that; −1 drops it."""
     i: Index
     p: Index
     with cython.nogil:
@@ -35,6 +35,8 @@ def scatter(
             for p in range(row.length):
                 column: Index = column_at(cython.address(row), p)
                 cursor: Index = cursors[column]
+                if cursor < 0:
+                    continue
                 values[cursor] = value_at(cython.address(row), p)
                 row_numbers[cursor] = cython.cast(int32_t, i)
                 cursors[column] = cursor + 1

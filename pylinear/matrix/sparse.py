@@ -26,6 +26,9 @@ class Sparse(Stored):
     def _compile(self) -> Rows:
         return Rows(self.values, self.indices, self.starts, self.n_stored_columns, self.bias)
 
+    def _bounds(self, n_parts: int) -> list[int]:
+        return even_bounds(self.starts, n_parts)
+
     def _over_rows(self, fill: Callable[[int, int], None], work: float) -> None:
         over_even_ranges(fill, self.starts, work)
 

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from copy import copy
 from functools import cached_property, partial
+from itertools import pairwise
 from math import prod
 from typing import TYPE_CHECKING, Any, Self
 
@@ -103,7 +104,13 @@ class Stored(Matrix):
         return self._together(R, None if V is None else padded(V), squared=False)
 
     def column_squares(self, R: Array) -> Array:
-        return self._together(R, None, squared=True)
+        if R.shape[1] > 1:
+            return self._together(R, None, squared=True)
+        return self._sum(matvec.add_sizes, (R[:, 0], True), self.shape[1:], 1)[:, None]
+
+    def column_sizes(self, r: Array) -> Array:
+        """|X|ᵀr"""
+        return self._sum(matvec.add_sizes, (r, False), self.shape[1:], 1)
 
     def _together(self, R: Array, V: Array | None, squared: bool) -> Array:
         n_features, n_targets = self.shape[1], R.shape[1]
@@ -152,6 +159,13 @@ class Stored(Matrix):
         products.count_columns(self.rows, counts, 0, self.shape[0])
         return counts
 
+    def spans(self, work: float) -> list[tuple[int, int]]:
+        """The rows in equal parts, one for each thread that the work repays."""
+        return list(pairwise(self._bounds(parallel.n_parts(self.shape[0], work))))
+
+    def _bounds(self, n_parts: int) -> list[int]:
+        return [self.shape[0] * part // n_parts for part in range(n_parts + 1)]
+
     def _over_rows(self, fill: Callable[[int, int], None], work: float) -> None:
         parallel.over_ranges(fill, self.shape[0], work)
 
@@ -170,7 +184,7 @@ class Stored(Matrix):
 
         work = self._work(n_targets)
         repaid = parallel.MIN_TASK_WORK * work / (PARTIAL_SUM_WORK * prod(shape) or 1)
-        total, *others = parallel.over_ranges(part, self.shape[0], min(work, repaid))
+        total, *others = parallel.each(lambda span: part(*span), self.spans(min(work, repaid)))
 
         def add(start: int, stop: int) -> None:
             for other in others:

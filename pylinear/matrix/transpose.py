@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from copy import copy
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -28,38 +27,30 @@ type Write = Callable[[Sparse], Callable[[], Sparse]]
 class WithColumns(Matrix):
     """Column j of X is row j of `columns`, plus `offsets[j]`. Its entries begin at `starts[j]`."""
 
-    def __init__(self, X: Matrix, write: Write | None = None) -> None:
-        """Rows that are in blocks need `write`, and get their columns in as many blocks."""
+    def __init__(self, X: Matrix, write: Write | None = None, kept: Array | None = None) -> None:
+        """Rows that are in blocks need `write`, and get their columns in as many blocks.
+
+        Rows in memory may be cut down to the ascending columns `kept`, which gives only `dot` and
+        `transposed_dot`.
+        """
         stored, shift = (X.stored, X.shift) if isinstance(X, Shifted) else (X, 0)
         if isinstance(stored, Blocks):
-            assert write
+            assert write and kept is None
             self.columns, self.starts = _transposed_blocks(stored, write)
         else:
             assert isinstance(stored, Stored), "rows that are computed at each use cannot be held"
-            self.columns = Blocks.of(columns := transposed(stored))
+            self.columns = Blocks.of(columns := transposed(stored, kept))
             self.starts = columns.starts
-        self.X, self.shape, self.n_entries = X, X.shape, X.n_entries
-        self.by_rows = not isinstance(stored, Blocks)  # whether a pass by rows may be the quicker
-        self.offsets = np.zeros(X.shape[1])
-        self.offsets[stored.n_stored_columns :] = stored.bias
-        self.offsets += shift
+        self.X, self.shape = X, (X.shape[0], len(self.starts) - 1)
+        self.n_entries = int(self.starts[-1])
+        # Whether a pass by rows may be the quicker.
+        self.by_rows = kept is None and not isinstance(stored, Blocks)
+        offsets = np.zeros(X.shape[1])
+        offsets[stored.n_stored_columns :] = stored.bias
+        self.offsets = (offsets + shift)[slice(None) if kept is None else kept]
         self.squares = self.columns.row_squares()  # of each column's entries and of its offset
-        self.typical_entry = math.sqrt(self.squares.sum() / max(X.n_entries, 1))
+        self.typical_entry = math.sqrt(self.squares.sum() / max(self.n_entries, 1))
         self.squares += X.shape[0] * self.offsets**2
-
-    def absolute_sums(self) -> Array:
-        """At least Σᵢ |xᵢⱼ| for each column, by the Cauchy-Schwarz inequality."""
-        of_entries = np.sqrt(np.diff(self.starts) * self.squares)
-        return np.asarray(of_entries + self.shape[0] * abs(self.offsets))
-
-    def only(self, kept: Array) -> WithColumns:
-        """These ascending columns, in memory. They are held by columns alone."""
-        part, columns = copy(self), self.columns.gathered(kept)
-        assert isinstance(columns, Sparse)
-        part.columns, part.starts, part.by_rows = Blocks.of(columns), columns.starts, False
-        part.shape, part.n_entries = (self.shape[0], len(kept)), columns.n_entries
-        part.offsets, part.squares = self.offsets[kept], self.squares[kept]
-        return part
 
     def dot(self, W: Array) -> Array:
         """It reads only the columns whose weights are not 0."""
@@ -94,22 +85,20 @@ class WithColumns(Matrix):
         return self.X.with_bias(bias)
 
 
-def transposed(X: Stored) -> Sparse:
+def transposed(X: Stored, kept: Array | None = None) -> Sparse:
     """The stored columns of X as rows, with int32 indices; the row for a bias is empty."""
-
-    def count(start: int, stop: int) -> tuple[tuple[int, int], Array]:
-        return (start, stop), X.row_range(start, stop).column_counts()
-
-    spans, cursors = zip(*parallel.over_ranges(count, X.shape[0], X.n_entries), strict=True)
-    ends = np.cumsum(sum(cursors))
-    for counts in reversed(cursors):  # each part's entries end where the next one's begin
-        ends = np.subtract(ends, counts, out=counts)
-    starts = np.append(cursors[0], X.n_entries)
-    values = np.empty(X.n_entries, np.result_type(X.values, np.float32))
-    indices = np.empty(X.n_entries, np.int32)
+    spans, chosen = X.spans(X.n_entries), slice(None) if kept is None else kept
+    counts = parallel.each(lambda span: X.row_range(*span).column_counts()[chosen], spans)
+    starts = np.cumulative_sum(sum(counts[1:], counts[0]), include_initial=True)
+    values = np.empty(starts[-1], np.result_type(X.values, np.float32))
+    indices = np.empty(starts[-1], np.int32)
+    # Each part's entries begin where the last one's end.
+    firsts = list(accumulate(counts[:-1], initial=starts[:-1]))
 
     def scatter(part: int) -> None:
-        transpose.scatter(X.rows, cursors[part], values, indices, *spans[part])
+        cursors = np.full(X.shape[1], -1)
+        cursors[chosen] = firsts[part]
+        transpose.scatter(X.rows, cursors, values, indices, *spans[part])
 
     parallel.each(scatter, range(len(spans)))
     return Sparse(values, indices, starts, X.shape[0])

@@ -30,6 +30,7 @@ from pylinear.problems import Loss, Problem, Task
 
 UNBOUNDED = 1e300  # finite, so that a cost of 0 times this is 0
 TINY = 1e-300
+GAIN_ROWS = 1 << 15  # at a time, so that the temporaries stay in the cache
 
 
 class Sums(NamedTuple):
@@ -220,12 +221,16 @@ class Separable(Losses):
         return self.sum_over_rows(loop, scores, 2)
 
     def gain(self, examples: Examples, duals: Array) -> Array:
-        gains = np.empty(len(self))
-        for target, column in enumerate(duals.T):
-            rows = np.flatnonzero(column) if self.is_piecewise else slice(None)
-            aims, costs = self.aims_and_costs(examples.take(rows), target)
-            gains[target] = self._gain(column[rows], aims, costs, self.bands[target])
-        return gains
+        def loop(sums: Array, start: int, stop: int) -> None:
+            for first in range(start, stop, GAIN_ROWS):
+                span = first, min(first + GAIN_ROWS, stop)
+                own = examples.row_range(*span)
+                for target, column in enumerate(duals[slice(*span)].T):
+                    rows = np.flatnonzero(column) if self.is_piecewise else slice(None)
+                    aims, costs = self.aims_and_costs(own.take(rows), target)
+                    sums[0, target] += self._gain(column[rows], aims, costs, self.bands[target])
+
+        return np.asarray(self.sum_over_rows(loop, duals, 1)[0])
 
     def balanced(
         self, examples: Partitioned[Examples], duals: Partitioned[Array], total: float

@@ -117,6 +117,10 @@ class Point(NamedTuple):
         """The diagonal of the loss's Hessian."""
         return self.objective.shards.X.sum(_diagonal, self.cache, self.objective.losses)
 
+    def curvature_sums(self) -> tuple[Array, Array]:
+        """XᵀD and ΣD, for the curvatures D in each column of scores."""
+        return self.objective.shards.X.sum(_curvature_sums, self.cache, self.objective.losses)
+
     def with_new_multipliers(self, chosen: Array, al_penalty: Array) -> Point:
         """The same weights, with the duals of each `chosen` target as its multipliers."""
         shards, losses, _ = self.objective
@@ -248,6 +252,11 @@ def _hessian_dot(
 
 def _diagonal(X: Matrix, cache: Cache, losses: Losses) -> Array:
     return stacked(X.column_squares(losses.own_curvature(cache.curvature)), losses.width)
+
+
+def _curvature_sums(X: Matrix, cache: Cache, losses: Losses) -> tuple[Array, Array]:
+    curvature = losses.own_curvature(cache.curvature)
+    return X.transposed_dot(curvature), curvature.sum(axis=0)
 
 
 def _score_changes(X: Matrix, losses: Losses, direction: Array) -> tuple[Array, None]:

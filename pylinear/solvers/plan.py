@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 from pylinear import costs, parallel
 from pylinear.backends import Local
-from pylinear.errors import PylinearError
 from pylinear.matrix.layout import VECTOR_WIDTH
 from pylinear.objectives.losses import Losses, OneClassHinge, Separable, SquaredHinge
 from pylinear.objectives.objective import Objective
@@ -34,6 +33,7 @@ HOPELESS = 8  # times the passes that it may take: a condition number that is no
 SHORT_ROW = 12  # entries; ascent then spends most of its time between rows, and on one thread
 TINY_ENTRIES = 20_000  # so few take no time by any method, so they get the more exact one
 L1_SWEEPS = 60  # over the columns, which one Hessian saves
+L1_CROWDED_ROWS = 10  # for each feature, from which products beat sweeps over the columns
 L1_FACTORS = 3  # that the sweeps over one Hessian and its exact solves cost
 MOVING_ROW_PRODUCTS = 25  # that a row may cost when it enters or leaves the active set
 # Targets whose weights for a feature fill a cache line, and the entries of a row whose lines fill
@@ -60,6 +60,7 @@ class Method(StrEnum):
     FRANK_WOLFE = "frank-wolfe"
     L1_BY_HESSIAN = "proximal newton by hessian"
     L1_BY_COLUMNS = "proximal newton by columns"
+    L1_BY_PRODUCTS = "proximal newton by products"
     INTERIOR_POINT = "interior point"
 
 
@@ -98,7 +99,7 @@ def choose(objective: Objective, probes: Probes, is_on_path: bool) -> Plan:
     if objective.penalty.l1:
         if Method.SMALL_NEWTON in covers:
             stages.append(Stage(Method.SMALL_NEWTON))
-        stages.append(Stage(_l1_method(objective, covers), last_resort))
+        stages += _l1_stages(objective, covers, last_resort)
     else:
         if Method.FRANK_WOLFE in covers:
             stages.append(Stage(Method.FRANK_WOLFE))
@@ -128,10 +129,11 @@ def covering(objective: Objective) -> set[Method]:
         Method.NEWTON: not penalty.l1,
         Method.SMALL_NEWTON: is_stored and not is_one_class and _is_small(objective),
         Method.ACTIVE_SET: is_stored and is_quadratic and _n_factors(objective) >= len(losses),
-        Method.DUAL_ASCENT: can_join and has_dual_steps and shards.is_stored(),
+        Method.DUAL_ASCENT: has_dual_steps and (is_whole or (can_join and shards.is_stored())),
         Method.FRANK_WOLFE: is_whole and is_one_class,
         Method.L1_BY_HESSIAN: bool(penalty.l1) and has_factor,
         Method.L1_BY_COLUMNS: bool(penalty.l1) and can_join,
+        Method.L1_BY_PRODUCTS: bool(penalty.l1),
         Method.INTERIOR_POINT: is_whole and system_bytes <= shards.working_bytes / 2,
     }
     return {method for method, covers in verdicts.items() if covers}
@@ -141,7 +143,11 @@ def plan_of(objective: Objective, *stages: Stage) -> Plan:
     """The plan that runs these stages."""
     shards, first = objective.shards, stages[0].method
     is_wide = shards.n_columns > CACHED_WEIGHTS and shards.X.whole is not None
-    by_target = is_wide or first in (Method.DUAL_ASCENT, Method.L1_BY_COLUMNS)
+    by_target = is_wide or first in (
+        Method.DUAL_ASCENT,
+        Method.L1_BY_COLUMNS,
+        Method.L1_BY_PRODUCTS,
+    )
     size = 1 if by_target else _batch_size(objective)
     preconditioning = _preconditioning(objective, size)
     if first is Method.DUAL_ASCENT:
@@ -221,16 +227,17 @@ def _n_pairs(losses: Losses) -> int:
     return math.comb(losses.width, 2) if losses.width > 1 and isinstance(losses, Softmax) else 0
 
 
-def _l1_method(objective: Objective, covers: set[Method]) -> Method:
-    if Method.L1_BY_COLUMNS not in covers and Method.L1_BY_HESSIAN not in covers:
-        raise PylinearError(
-            f"with {objective.n_weights} weights, an L1 penalty needs about "
-            f"{ROW_STATE_BYTES + COORDINATE_ROW_BYTES} bytes for every row in one process; "
-            "raise --memory, and leave out --cluster"
-        )
-    is_narrow = Method.L1_BY_HESSIAN in covers and _l1_hessian_pays(objective)
-    by_hessian = is_narrow or Method.L1_BY_COLUMNS not in covers
-    return Method.L1_BY_HESSIAN if by_hessian else Method.L1_BY_COLUMNS
+def _l1_stages(objective: Objective, covers: set[Method], last_resort: float) -> list[Stage]:
+    shape, by_columns = objective.shards.shape, Method.L1_BY_COLUMNS in covers
+    if Method.L1_BY_HESSIAN in covers and (_l1_hessian_pays(objective) or not by_columns):
+        return [Stage(Method.L1_BY_HESSIAN, last_resort)]
+    if not by_columns:
+        return [Stage(Method.L1_BY_PRODUCTS, last_resort)]
+    stages = [Stage(Method.L1_BY_COLUMNS, last_resort)]
+    if shape.n_rows < L1_CROWDED_ROWS * shape.n_columns:
+        return stages
+    time = L1_SWEEPS * objective.losses.width * shape.n_rows * costs.row_product(shape)
+    return [Stage(Method.L1_BY_PRODUCTS, min(time, last_resort)), *stages]
 
 
 def _l1_hessian_pays(objective: Objective) -> bool:

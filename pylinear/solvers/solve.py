@@ -21,14 +21,17 @@ from pylinear.solvers.newton import lagrangian, starts
 from pylinear.solvers.newton.path import Path
 from pylinear.solvers.plan import Method, Plan, Probes, Stage
 from pylinear.solvers.stopping import Incumbent, Run, Solution
+lazy from pylinear.matrix.shifted import Shifted
 lazy from pylinear.matrix.transpose import WithColumns
 lazy from pylinear.solvers import interior_point, one_class
 lazy from pylinear.solvers.dual import ascent
 lazy from pylinear.solvers.dual.proximal import bias_damping
+lazy from pylinear.solvers.dual.shifts import Widened
 lazy from pylinear.solvers.dual.state import TrainingRows
 lazy from pylinear.solvers.l1 import proximal_newton, screening
 lazy from pylinear.solvers.l1.by_columns import ByColumns
 lazy from pylinear.solvers.l1.by_hessian import ByHessian
+lazy from pylinear.solvers.l1.by_products import ByProducts
 lazy from pylinear.solvers.newton import small
 lazy from pylinear.solvers.newton.active_set import ActiveSet
 
@@ -105,8 +108,9 @@ class Solver:
         """Make what the batches share, before threads would each make it, and drop the rest."""
         first, self._screened = self.plan.stages[0].method, None
         if first is Method.L1_BY_COLUMNS:
-            kept = screening.columns_that_matter(self._columns, objective)
-            self._screened = None if kept is None else (self._columns.only(kept), kept)
+            kept = screening.columns_that_matter(objective)
+            X = self._columns if kept is None else WithColumns(self._whole, kept=kept)
+            self._screened = None if kept is None else (X, kept)
         if first is Method.DUAL_ASCENT:
             self._rows()
         else:
@@ -189,6 +193,8 @@ class Solver:
                 )
             case Method.L1_BY_HESSIAN:
                 proximal_newton.minimize(objective, ByHessian(objective), run, start)
+            case Method.L1_BY_PRODUCTS:
+                proximal_newton.minimize(objective, ByProducts(), run, start)
             case Method.L1_BY_COLUMNS if self._screened:
                 screening.minimize(objective, *self._screened, run, start)
             case Method.L1_BY_COLUMNS:
@@ -214,10 +220,12 @@ class Solver:
         return np.asarray(np.array([known[name] for name in names]) * losses.costs)
 
     def _rows(self) -> TrainingRows:
-        X, examples, settings = self._joined.X.whole, self._joined.examples.whole, self.settings
+        X, examples, settings = self._whole, self._joined.examples.whole, self.settings
+        widened = self._widened if isinstance(X, Shifted) else None
+        X, stored = widened.X if widened else X, self._mean_square_and_bias()[0]
         assert isinstance(X, Stored | Blocks) and examples is not None
-        stored = self._mean_square_and_bias()[0]
-        return TrainingRows(X, examples, self._squares, stored, settings.free_bias, settings.seed)
+        fields = self._squares, stored, settings.free_bias, settings.seed, widened
+        return TrainingRows(X, examples, *fields)
 
     def _mean_square_in_ascent(self, losses: Losses) -> float:
         stored, bias = self._mean_square_and_bias()
@@ -232,17 +240,26 @@ class Solver:
     def _joined(self) -> Shards:
         return self.shards.joined()
 
+    @property
+    def _whole(self) -> Matrix:
+        X = self._joined.X.whole
+        assert X is not None
+        return X
+
+    @cached_property
+    def _widened(self) -> Widened:
+        assert isinstance(self._whole, Shifted)
+        return Widened(self._whole)
+
     @cached_property
     def _columns(self) -> WithColumns:
-        X, streamed = self._joined.X.whole, self.shards.X
-        assert X is not None and isinstance(streamed, Local)
-        return WithColumns(X, streamed.store.shelf().write if streamed.store else None)
+        streamed = self.shards.X
+        assert isinstance(streamed, Local)
+        return WithColumns(self._whole, streamed.store.shelf().write if streamed.store else None)
 
     @cached_property
     def _squares(self) -> Array:
-        X = self._joined.X.whole
-        assert X is not None
-        return X.row_squares()
+        return self._whole.row_squares()
 
     @cached_property
     def _mean_square(self) -> float:

@@ -125,10 +125,13 @@ def test_ascent_over_blocks_hands_its_duals_to_newtons_method(path):
     assert value == pytest.approx(train(load(path, settings), settings).training["objective"], 1e-3)
 
 
-def test_wide_l1_is_refused_where_its_rows_cannot_be_in_one_process(cluster, tmp_path):
+def test_wide_l1_runs_where_its_rows_cannot_be_in_one_process(cluster, tmp_path):
+    """Each row has a column of its own, whose best weight w has C/(1 + exp w) = 1."""
     (tmp_path / "wide").write_text("".join(f"{i % 2} {i + 1}:1\n" for i in range(5000)))
-    with pytest.raises(pylinear.PylinearError, match="leave out --cluster"):
-        train(load_onto(cluster, str(tmp_path / "wide"), Settings(6)), Settings(6))
+    settings = Settings(6, C=5, eps=1e-6)
+    model = train(load_onto(cluster, str(tmp_path / "wide"), settings), settings)
+    assert model.training["converged"]
+    np.testing.assert_allclose(abs(model.weights), np.log(4), rtol=1e-2)
 
 
 def test_a_search_is_the_same_in_every_place(elsewhere, path):

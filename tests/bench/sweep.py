@@ -23,7 +23,13 @@ from pylinear.solvers.plan import Method, Stage
 
 N_JOBS = 40
 MAX_ENTRIES, MAX_WORK = 1e7, 4e7  # stored values, and those times the classes
-RIVALS = (Method.NEWTON, Method.DUAL_ASCENT, Method.L1_BY_HESSIAN, Method.L1_BY_COLUMNS)
+RIVALS = (
+    Method.NEWTON,
+    Method.DUAL_ASCENT,
+    Method.L1_BY_HESSIAN,
+    Method.L1_BY_COLUMNS,
+    Method.L1_BY_PRODUCTS,
+)
 PATIENCE = 60  # seconds, for the chosen plan
 
 

@@ -1,5 +1,7 @@
 """Dual ascent on several targets at once, and on several threads, against Newton's method."""
 
+from itertools import count
+
 import numpy as np
 import pytest
 from forcing import forced
@@ -10,7 +12,7 @@ from scipy import sparse
 
 import pylinear
 from pylinear import parallel
-from pylinear.solvers.dual import threads
+from pylinear.solvers.dual import momentum, threads
 from pylinear.solvers.plan import Method
 
 needs_two_cores = pytest.mark.skipif(parallel.usable_cores() < 2, reason="needs a second thread")
@@ -113,3 +115,15 @@ def test_threads_that_undo_each_other_give_way_to_one(rounds, monkeypatch):
     monkeypatch.setattr(threads, "MAX_INTERFERENCE", 0)
     ascended(*words(1, 0), solver=1, threads=2)
     assert 0 < len(rounds) <= threads.ROUNDS
+
+
+@needs_two_cores
+@pytest.mark.parametrize("n_sweeps", [30, 31, 45])
+def test_momentum_survives_the_threads_giving_way(n_sweeps, rounds, monkeypatch):
+    """Their shared columns lose their damping then, and the weights must stay the duals' image."""
+    monkeypatch.setattr(momentum, "PATIENCE", 0)
+    monkeypatch.setattr(momentum, "SWEPT_PER_VALUE", 0)
+    monkeypatch.setattr(threads.ThreadSweeper, "pays", lambda _: next(left) > 0)
+    left = count(n_sweeps, -1)
+    ascended(*words(3, 0), solver=3, C=30, threads=2)
+    assert next(left) < 0

@@ -11,7 +11,8 @@ from scipy.special import expit
 
 import pylinear
 from pylinear import parallel
-from pylinear.solvers.l1 import repair, threads
+from pylinear.solvers.l1 import by_products, repair, threads
+from pylinear.solvers.l1.metric import Metric
 from pylinear.solvers.plan import Method
 
 
@@ -132,3 +133,42 @@ def test_a_round_on_correlated_columns_is_undone(rounds):
     model = pylinear.train(X, y, solver=6, threads=8)
     assert not all(rounds) and model.info["converged"]
     assert objective_of(model, 6, X, y) <= 1.001 * optimum(6, X, y)
+
+
+@given(st.sampled_from([1, 3]), st.sampled_from([0.1, 1, 30]), st.integers(0, 999))
+def test_a_proximal_step_is_optimal_in_its_metric(width, length, seed):
+    random = np.random.default_rng(seed)
+    parts = random.uniform(0.1, 2, (8 * width, 1)), random.random((8, width)), np.full(width, 50.0)
+    w, gradient = random.standard_normal((2, 8 * width, 1)) * [[[0.3]], [[2]]]
+    step = Metric(*parts).proximal_step(w, gradient, np.ones(w.shape), length)
+    means = np.vstack([np.diag(row) for row in parts[1]])
+    M = np.diag(parts[0][:, 0]) + 50 * means @ means.T
+    assert Metric(*parts).square(step) == pytest.approx((step.T @ M @ step).item())
+    pull, signs = gradient + M @ step / length, np.sign(w + step)
+    error = np.where(signs, abs(pull + signs), np.maximum(abs(pull) - 1, 0))
+    assert error.max() <= 0.1 * np.linalg.norm(step) / length + 1e-12
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"solver": 5, "C": 0.1},
+        {"solver": 6},
+        {"solver": 6, "bias": 1, "free_bias": True},
+        {"solver": 11, "l1_ratio": 0.99999},
+    ],
+    ids=str,
+)
+def test_products_prove_the_gap_with_a_true_bound(options, monkeypatch):
+    X, y = one_hot_fields(1)
+    X = X[:, np.flatnonzero(X.sum(axis=0) >= 10)]
+    with forced(Method.L1_BY_HESSIAN):
+        least = pylinear.train(X, y, eps=1e-7, **options).info["objective"]
+    bounds, original = [], by_products._projected_bound
+    monkeypatch.setattr(
+        by_products, "_projected_bound", lambda *a: bounds.append(original(*a)) or bounds[-1]
+    )
+    with forced(Method.L1_BY_PRODUCTS):
+        info = pylinear.train(X, y, **options).info
+    assert info["converged"] and info["objective"] <= 1.001 * least
+    assert least * (1 - 1e-3) <= max(bounds) <= least

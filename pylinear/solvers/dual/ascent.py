@@ -18,7 +18,8 @@ from pylinear.solvers.stopping import Incumbent, Run
 LAG = 3.0  # the gap seen during a sweep exceeds the one at its end by about this factor
 BATCH_LAG = 2.0  # less for several targets, of which the slowest decides
 SHRINKING_THRESHOLD = 0.1  # of the last sweep's largest projected gradient
-UNSHRINKING_PASSES = 8  # of sweeping, before the rows left out are first looked at again
+# Rows left out are looked at again after so many passes of sweeping, or this part of all so far.
+UNSHRINKING_PASSES, UNSHRINKING_GROWTH = 4, 0.25
 SWEEP_OVERHEAD = 200  # rows' worth of time that any sweep takes
 # Common columns get proximal terms once the first passes have shown which rows are curved, unless
 # the gap is falling fast enough to close within a few sweeps.
@@ -33,6 +34,9 @@ def maximize(
     state = DualState(rows, objective.losses)
     sweeper, row_time = _Sweeper(state, run), len(live) * costs.row_step(objective.shards.shape)
     lag, most = LAG if len(live) == 1 else BATCH_LAG, run.time_left / row_time
+    passes = UNSHRINKING_PASSES * (
+        1 if objective.losses.is_piecewise else 2
+    )  # then none is left out
 
     def of_live(array: Array) -> Array:
         return array if len(live) == len(objective.losses) else array[:, live]
@@ -49,17 +53,17 @@ def maximize(
         run.best.detach(state.padded)
         state.retire(np.delete(live, going))
         live, work, count = live[going], sweeper.work, sweeper.count
-        until = min(work + max(work // 2, UNSHRINKING_PASSES * n_rows), most)
+        until = min(work + max(UNSHRINKING_GROWTH * work, passes * n_rows), most)
         seen_gap = sweeper.sweep_until(until, (value - gap)[going], lag)
         value, gap = (each[live] for each in state.unshrink(sweeper.threshold, state.scores()))
-        weights = stacked(of_live(state.W), width)
+        weights = stacked(of_live(state.weights()), width)
         allowed = run.allowed_gap(value)
         worst = (gap / allowed).max() * allowed.sum() if allowed.all() else gap.sum()
         lag = min(max(0.9 * seen_gap / (worst or 1), LAG / 10), 2 * LAG)
         sweeper.work += n_rows // 2 + SWEEP_OVERHEAD
         run.spend((sweeper.work - work) * row_time)
         run.best.iterations[run.targets] += sweeper.count - count - 1
-    return stacked(state.W, width), state.duals
+    return stacked(state.weights(), width), state.duals
 
 
 def relative_gap_after(
@@ -89,6 +93,8 @@ class _Sweeper:
         self._recentre()  # even if no row is active
         while ascent.n_active and self.work < work:
             parallel.checkpoint()
+            if self.state.drop_idle_threads():
+                self.momentum.forget()
             self._recentre()
             self.work += ascent.n_active + SWEEP_OVERHEAD
             self.count += 1

@@ -63,6 +63,10 @@ class Momentum:
         else:
             self._last = self.W.copy(), self.duals.copy()
 
+    def forget(self) -> None:
+        """The damping has changed, so the last move of W no longer fits that of the duals."""
+        self._last, self._value = None, -np.inf
+
     def ignore(self, columns: Array, changes: Array) -> None:
         """These rows of W have changed, but not through the duals."""
         if self._last:

@@ -72,10 +72,11 @@ class ProximalTerm:
         self.columns, self.centres = np.zeros(0, int), W[:0]
         self.damping, self.is_penalised = np.zeros((0, 1)), np.zeros((0, 1), bool)
 
-    def extend(self, columns: Array, damping: Array) -> None:
-        """From now on these columns, which include any earlier ones, have this damping."""
-        images = self.W[columns]
-        images[columns.searchsorted(self.columns)] = self._images()
+    def reset(self, columns: Array, damping: Array) -> None:
+        """From now on these columns have this damping, and any other's weights are its image."""
+        held = self.W[columns]
+        self.W[self.columns] = self._images()
+        images, self.W[columns] = self.W[columns], held
         self.columns, self.damping = columns, damping[:, None]
         self.centres = self.W[columns] - self.damping * images
         self.is_penalised = columns[:, None] < len(self.W) - self.free_bias

@@ -1,7 +1,7 @@
 """The duals of a batch of targets in coordinate ascent, their weights, and what moves both."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,9 @@ lazy from pylinear._loops.softmax_dual import SoftmaxDual
 lazy from pylinear.objectives.multiclass import CrammerSinger, Softmax
 lazy from pylinear.solvers.dual.blocks import BlockSweeper
 
+if TYPE_CHECKING:  # a NamedTuple's annotations would set off a lazy import
+    from pylinear.solvers.dual.shifts import Widened
+
 MAX_CURVATURE = 200  # of a row, over the mean ‖x‖²; a sweep cannot bring more to bear
 
 
@@ -37,6 +40,7 @@ class TrainingRows(NamedTuple):
     mean_square: float  # without the bias
     free_bias: bool
     seed: int  # of the order in which they are visited
+    widened: Widened | None = None  # if X stands for shifted rows
 
 
 class DualState:
@@ -56,7 +60,7 @@ class DualState:
         self._threads: ThreadSweeper | None = None
         if isinstance(X, Stored):
             self.ascent.read(X)
-            if len(losses) == 1 and (count := threads.useful_count(X)) > 1:
+            if len(losses) == 1 and not rows.widened and (count := threads.useful_count(X)) > 1:
                 ascents = [self.ascent, *(new_ascent() for _ in range(count))]
                 shared = threads.shared_columns(X, rows.squares, losses, count)
                 self._threads = ThreadSweeper(X, self.padded, active, ascents, shared)
@@ -64,12 +68,19 @@ class DualState:
         is_far = losses.regression and rows.free_bias
         self._score_size = 1 + (rows.examples.y.std() if is_far else 0)
         self.squares[:], self.live = rows.squares, np.ones(n_scores, bool)
-        self._damp_steps(None, rows.mean_square, max(X.bias, 0) ** 2)
+        self._damp_steps(
+            rows.widened.signs if rows.widened else None, rows.mean_square, max(X.bias, 0) ** 2
+        )
+
+    def drop_idle_threads(self) -> bool:
+        """Go on with one thread if several no longer pay; returns whether that happened now."""
+        if not self._threads or self._threads.pays():
+            return False
+        self._threads = None
+        self._spread_damping()
+        return True
 
     def sweep(self, threshold: float, seed: int) -> tuple[float, float, float]:
-        if self._threads and not self._threads.pays():
-            self._threads = None
-            self._spread_damping()
         return (self._threads or self._blocks or self.ascent).sweep(threshold, seed)
 
     def new_momentum(self) -> Momentum:
@@ -81,6 +92,10 @@ class DualState:
         self.live[targets] = False
         for target in targets:
             self.ascent.retire(target)
+
+    def weights(self) -> Array:
+        """Usually W itself, which goes on changing."""
+        return self.rows.widened.plain(self.W) if self.rows.widened else self.W
 
     def scores(self) -> Array:
         return self.rows.X.dot(self.padded)[:, : self.W.shape[1]]
@@ -101,6 +116,7 @@ class DualState:
         Returns the objective at `start`, and its likely gap.
         """
         X, zeros = self.rows.X, self._zeros()
+        start = self.rows.widened.wide(start) if self.rows.widened else start
         scores, multipliers = X.dot(start), zeros if self.losses.has_kinks else None
         duals = self.losses.evaluate(self.rows.examples, scores, multipliers).duals
         image = self._damped(X.transposed_dot(duals))
@@ -108,7 +124,7 @@ class DualState:
         def dual_value(length: Array | float) -> Array:
             self.duals[...], self.W[...] = length * duals, length * image
             gain = np.subtract(*self.ascent.unshrink(zeros, np.inf))
-            return np.asarray(gain - 0.5 * self._by_target(self.proximal_term.dual_squares()))
+            return np.asarray(gain - 0.5 * self._by_target(self._dual_squares()))
 
         at_top = dual_value(_top_of_parabola(dual_value(0.5), dual_value(1)))
         value = self.ascent.unshrink(scores, 0)[0] + self._penalty(start)
@@ -118,7 +134,13 @@ class DualState:
 
     def _penalty(self, W: Array) -> Array:
         penalised = W[: len(W) - self.rows.free_bias]
-        return self._by_target(column_dots(penalised, penalised)) / 2
+        return self._by_target(column_dots(penalised, penalised) - self._excess(W)) / 2
+
+    def _dual_squares(self) -> Array:
+        return np.asarray(self.proximal_term.dual_squares() - self._excess(self.W))
+
+    def _excess(self, W: Array) -> Array | float:
+        return self.rows.widened.excess(W) if self.rows.widened else 0
 
     def _by_target(self, by_column: Array) -> Array:
         return by_column if self.losses.width == 1 else by_column.sum(keepdims=True)
@@ -134,6 +156,8 @@ class DualState:
 
     def damp_common_columns(self) -> bool:
         """Give a proximal term to the columns that many rows have, if that is worth it."""
+        if self.rows.widened:  # whose columns cancel only if they are left as they are
+            return False
         stored = self.rows.X.with_bias(-1)
         if (damping := common_damping(stored, self.ascent.n_active, self._curvature)) is None:
             return False
@@ -171,20 +195,21 @@ class DualState:
         damping[:n_stored], damping[n_stored:] = 1 if stored is None else stored, of_bias
         if sweeper:
             damping[sweeper.shared] /= len(sweeper.ascents)
-        is_damped = damping < 1
-        is_damped[self.proximal_term.columns] = True
+        is_damped = abs(damping) < 1
         is_damped[n_stored:] |= self.rows.free_bias
-        self.proximal_term.extend(np.flatnonzero(is_damped), damping[is_damped])
+        self.proximal_term.reset(np.flatnonzero(is_damped), damping[is_damped])
 
     def _dual_value(self) -> float:
         gains = parallel.over_ranges(self.ascent.total_gain, len(self.duals), 4 * self.duals.size)
-        return sum(gains) - 0.5 * float(self.proximal_term.dual_squares()[self.live].sum())
+        return sum(gains) - 0.5 * float(self._dual_squares()[self.live].sum())
 
     def _image(self, rows: Array, changes: Array) -> Array:
         return self._damped(self.rows.X.take(rows).transposed_dot(changes))
 
     def _damped(self, image: Array) -> Array:
         image[self.proximal_term.columns] *= self.proximal_term.damping
+        if widened := self.rows.widened:
+            image[: len(widened.signs)] *= widened.signs[:, None]
         return image
 
     def _zeros(self) -> Array:
@@ -206,7 +231,7 @@ def _compiled(examples: Examples, losses: Losses) -> tuple[Callable[[], Ascent],
     n_rows, k = len(examples.y), losses.width
     if isinstance(losses, Logistic):
         table = aligned_zeros((n_rows, 4))
-        table[:, 0], table[:, 1] = losses.aims_and_costs(examples)
+        np.multiply(*losses.aims_and_costs(examples), out=table[:, 0])
         return lambda: LogisticDual(table), table[:, 3:], table[:, 2]
     if isinstance(losses, Separable):
         table = aligned_zeros((n_rows, _n_lanes(len(losses)) // VECTOR_WIDTH * VECTOR_WIDTH + 4))

@@ -7,22 +7,23 @@ makes up for that, as it does for any other damping.
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from pylinear import parallel
 from pylinear._loops.ascent import Ascent
+from pylinear._loops.merging import merge
 from pylinear.arrays import Array
 from pylinear.matrix import Stored
 from pylinear.matrix.layout import aligned_zeros
 from pylinear.objectives.losses import TINY, Losses
-from pylinear.solvers.dual.proximal import ROWS_PER_COLUMN
 
 ROUNDS = 4  # at most, in a sweep
 # A thread's part of a round has at least so many entries for each column, and so many in all.
-ENTRIES_PER_WEIGHT, LEAST_ENTRIES = 3, 100_000
+ENTRIES_PER_WEIGHT, LEAST_ENTRIES = 5, 100_000
 SHARED_REACH = 0.3  # of a column's error; if a thread's steps in a round remove more, it is shared
-SAMPLE_ENTRIES = 500_000
+ROWS_PER_COLUMN = 3  # active rows for each shared column, without which its centre moves slowly
 MAX_INTERFERENCE = 0.5  # of the threads' rise, that adding up their changes may lose
 
 
@@ -39,10 +40,8 @@ def useful_count(X: Stored) -> int:
 def shared_columns(X: Stored, squares: Array, losses: Losses, n_threads: int) -> Array:
     """A step on a row removes the part xⱼ²/(‖x‖² + softness) of the error in column j."""
     softness = (0.5 if losses.is_piecewise else 4) / max(losses.typical_cost, TINY)
-    stride = X.n_entries // SAMPLE_ENTRIES + 1
-    rows = np.arange(0, X.shape[0], stride)
-    curvatures: Array = squares[rows, None] + (0 if losses.has_kinks else softness)
-    reach = X.take(rows).column_squares(stride / curvatures.clip(min=1e-100))[:, 0]
+    curvatures: Array = squares[:, None] + (0 if losses.has_kinks else softness)
+    reach = X.column_squares(1 / curvatures.clip(min=1e-100))[:, 0]
     return np.flatnonzero(reach > SHARED_REACH * min(n_parts(X, X.shape[0]), ROUNDS * n_threads))
 
 
@@ -53,7 +52,7 @@ class ThreadSweeper:
         """`ascents` step on the same duals. The first has W and lists its rows in `active`."""
         self.X, self.W, self.active, self.shared = X, W, active, shared
         self.first, *self.ascents = ascents
-        self.copies = [aligned_zeros(W.shape) for _ in self.ascents]
+        self.copies = aligned_zeros((len(self.ascents), *W.shape))
         longest = len(active) // len(self.ascents) + 1
         self.lists = np.empty((len(self.ascents), longest), np.int32)
         for ascent, copy, own in zip(self.ascents, self.copies, self.lists, strict=True):
@@ -77,7 +76,6 @@ class ThreadSweeper:
             ascent, copy, active = self.ascents[thread], self.copies[thread], self.lists[thread]
             copy[...], active[: len(own)], ascent.n_active = self.W, own, len(own)
             totals[part] = ascent.sweep(threshold, (seed + part * 2**32) % 2**64)
-            copy -= self.W
             return active[: ascent.n_active].copy()
 
         for first in range(0, count, n_threads):
@@ -91,17 +89,7 @@ class ThreadSweeper:
 
     def _merge(self) -> float:
         """Apply the changes that the copies hold, and return what the dual loses by adding them."""
-        self.W[self.shared] += sum(copy[self.shared] for copy in self.copies) / len(self.copies)
-        for copy in self.copies:
-            copy[self.shared] = 0
-
-        def add(start: int, stop: int) -> float:
-            total, *others = (copy[start:stop] for copy in self.copies)
-            overlap = 0.0
-            for change in others:
-                overlap += float(np.vdot(total, change))
-                total += change
-            self.W[start:stop] += total
-            return overlap
-
-        return sum(parallel.over_ranges(add, len(self.W), self.W.size * len(self.copies)))
+        W, copies = self.W, self.copies
+        copies[:, self.shared] = W[self.shared] = copies[:, self.shared].mean(axis=0)
+        add = partial(merge, W.reshape(-1), copies.reshape(len(copies), -1), None, W.reshape(-1))
+        return sum(parallel.over_ranges(add, W.size, copies.size))

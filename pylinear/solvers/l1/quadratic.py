@@ -73,8 +73,8 @@ class Quadratic:
         self._threads: threads.ThreadSweeper | None = None
         n_parts = min(threads.n_parts(int(starts[-1]), len(curvature)), len(chosen))
         if len(columns.spans) == 1 and (count := min(parallel.own_thread_count(), n_parts)) > 1:
-            team = [new_sweeper(np.empty_like(self._samples)) for _ in range(count)]
-            self._threads = threads.ThreadSweeper(self.sweeper, team, features, lengths, n_parts)
+            sharing = count, features, lengths, n_parts
+            self._threads = threads.ThreadSweeper(self.sweeper, new_sweeper, *sharing)
 
         of_mean = self.total_curvature * features["mean"] ** 2
         self.mean_shares = of_mean / (of_mean + features["variance"] + TINY)  # of the diagonal

@@ -25,7 +25,7 @@ from pylinear.solvers.stopping import Run
 # Parts of the allowed gap: the most that the weights' own slack may take before the repair, what
 # the margins may cost, and what the repair may end at, since it tracks the gap only to first order.
 MAX_SLACK, MARGIN_COST, MAX_GAP = 0.5, 0.2, 0.95
-EVEN_PART = 0.25  # of the margins' cost, spread evenly; the rest goes by the columns' squares
+EVEN_PART = 0.25  # of the margins' cost, spread evenly; the rest goes by the columns' sizes
 MAX_MARGIN = 0.5  # of the penalty
 # A column is watched if so many margins take its image to this part of its limit.
 NEAR_MARGINS, NEAR = 3, 0.9
@@ -41,16 +41,15 @@ def repaired_bound(X: WithColumns, point: Point, run: Run) -> float:
     support, is_penalised = np.flatnonzero(w != 0), penalty.is_penalised
     if not len(support):
         return -np.inf
-    even, by_square = _margin_rates(X.squares[support], np.abs(w[support]), MARGIN_COST * allowed)
-    margins = np.minimum(even + by_square * X.squares, MAX_MARGIN * penalty.l1)
-    watched = NEAR * penalty.l1 - NEAR_MARGINS * margins
+    inwards = margins(X.squares, w, penalty.l1, allowed)
+    watched = NEAR * penalty.l1 - NEAR_MARGINS * inwards
     watched[support] = watched[penalty.intercepts] = -np.inf
     duals, bound, n_sweeps = None, -np.inf, 0
     for _ in range(MAX_ROUNDS):
         chosen = np.flatnonzero(np.abs(image) > watched)
         # A weight is optimal if its column's image is at the limit, on the side of its sign.
         limits = (penalty.l1 + penalty.l2 * np.abs(w[chosen])) * is_penalised[chosen]
-        fields = {"gradient": -image[chosen], "penalty": limits, "margin": margins[chosen]}
+        fields = {"gradient": -image[chosen], "penalty": limits, "margin": inwards[chosen]}
         quadratic = Quadratic(X, chosen, cache.curvature[:, 0], np.inf, **fields)
         if duals is None and _shift(quadratic, w[chosen]) > MAX_SLACK * allowed:
             break
@@ -101,13 +100,12 @@ def _in_domain(objective: Objective, duals: Array) -> Array:
     return sizes
 
 
-def _margin_rates(squares: Array, sizes: Array, cost: float) -> tuple[float, float]:
-    """A margin for all columns, and one for each unit of a column's square, at this total cost.
-
-    Other columns' projections disturb an image in proportion to that square.
-    """
+def margins(noise: Array, w: Array, l1: float, allowed: float) -> Array:
+    """For each weight's column, whose image the other projections disturb by so much `noise`."""
+    sizes, cost = np.abs(w), MARGIN_COST * allowed
     even = EVEN_PART * cost / (sizes.sum() + TINY)
-    return even, (1 - EVEN_PART) * cost / (squares @ sizes + TINY)
+    by_noise = (1 - EVEN_PART) * cost / (np.vdot(noise, sizes) + TINY)
+    return np.asarray(np.minimum(even + by_noise * noise, MAX_MARGIN * l1))
 
 
 def _shift(quadratic: Quadratic, w: Array) -> float:

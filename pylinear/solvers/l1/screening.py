@@ -18,13 +18,13 @@ from pylinear.solvers.stopping import Incumbent, Run
 MOST_KEPT = 0.5  # of the columns; if more must stay, a copy of them would not repay itself
 
 
-def columns_that_matter(X: WithColumns, objective: Objective) -> Array | None:
+def columns_that_matter(objective: Objective) -> Array | None:
     """None if there is no use in leaving out the others."""
     shards, losses, penalty = objective
-    if losses.is_piecewise or len(X.columns.spans) > 1:
+    if losses.is_piecewise or not (in_memory := shards.in_memory()):
         return None
-    weight = shards.examples.sum(lambda examples: [examples.row_weights.max()])
-    is_kept = X.absolute_sums() * (max(weight) * losses.greatest_cost) > penalty.l1
+    X, examples = in_memory
+    is_kept = X.column_sizes(examples.row_weights) * losses.greatest_cost > penalty.l1
     is_kept[-1] = True  # which may be a free intercept's
     return np.flatnonzero(is_kept) if is_kept.mean() <= MOST_KEPT else None
 

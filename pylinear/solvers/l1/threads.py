@@ -7,18 +7,22 @@ stiffly as there are threads. A round whose threads interfere too much is undone
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
 from pylinear import parallel
 from pylinear._loops.lasso import Sweeper
+from pylinear._loops.merging import merge
 from pylinear.arrays import Array
 
 ROUNDS = 4  # at most, in a sweep
 # A thread's part of a round has at least so many entries for each row, and so many in all.
 ENTRIES_PER_ROW, LEAST_ENTRIES = 3, 100_000
 MAX_INTERFERENCE = 0.9  # of the least that the threads gain, which adding their changes may lose
-LEAST_CURVATURE = 1e-20  # in the sweepers' unit; a flatter row's changes count for nothing
+LENGTH_STEPS = (
+    16  # in a doubling; columns are dealt out by such rounded lengths, which sort quickly
+)
 
 type Step = Callable[[Sweeper, Array], float]  # a method of a sweeper, on these columns
 
@@ -32,18 +36,21 @@ class ThreadSweeper:
     def __init__(
         self,
         first: Sweeper,
-        sweepers: Sequence[Sweeper],
+        new_sweeper: Callable[[Array], Sweeper],
+        n_threads: int,
         features: Array,
         lengths: Array,
         n_parts: int,
     ) -> None:
-        """`first` adds up the changes of the threads' `sweepers`. All move the same `features`."""
-        self.first, self.sweepers, self.features = first, sweepers, features
-        n_threads, curvature = len(sweepers), first.samples[:, 0]
+        """`first` adds up the threads' changes. All sweepers move the same `features`."""
+        self.first, self.features = first, features
+        self.copies = np.empty((n_threads, *first.samples.shape), np.float32)
+        self._scales = first.samples[:, 0].repeat(2)  # the curvatures, for both fields of a sample
+        self.sweepers = list(map(new_sweeper, self.copies))
         count = min(n_parts // n_threads, ROUNDS) * n_threads
-        longest_first = np.argsort(-lengths, kind="stable").astype(np.int32)
+        sizes = np.log2(lengths + 1, dtype=np.float32) * -LENGTH_STEPS
+        longest_first = sizes.astype(np.int16).argsort(kind="stable").astype(np.int32)
         self.parts = [longest_first[part::count].copy() for part in range(count)]
-        self._inverse = 1 / np.maximum(curvature, LEAST_CURVATURE)
 
     def sweep(self, step: Step) -> list[float] | None:
         """What `step` gave for each part; None if a round was undone, and the rest left out."""
@@ -57,36 +64,31 @@ class ThreadSweeper:
 
     def _round(self, step: Step, parts: Sequence[Array]) -> list[float] | None:
         first, weights = self.first, self.features["weight"]
-        before, felt, stored = weights.copy(), first.felt_mean, first.stored_mean
+        felt, stored = first.felt_mean, first.stored_mean
 
-        def run(thread: int) -> tuple[float, Array]:
-            sweeper = self.sweepers[thread]
+        def run(thread: int) -> tuple[float, float, tuple[Array, Array]]:
+            sweeper, own = self.sweepers[thread], parts[thread].copy()
             sweeper.samples[...], sweeper.stored_mean = first.samples, stored
             sweeper.mean = sweeper.anchor = felt
-            sweeper.stiffness = len(parts) * first.stiffness
-            return step(sweeper, parts[thread]), sweeper.samples[:, 1] - first.samples[:, 1]
+            sweeper.stiffness, before = len(parts) * first.stiffness, weights[own]
+            result = step(sweeper, parts[thread])
+            return (
+                result,
+                self.features["variance"][own] @ (weights[own] - before) ** 2,
+                (own, before),
+            )
 
-        results, changes = zip(*parallel.each(run, range(len(parts))), strict=True)
+        results, gains, undoing = zip(*parallel.each(run, range(len(parts))), strict=True)
         shifts = np.array([sweeper.stored_mean - stored for sweeper in self.sweepers])
-        lost = first.unit * self._add_up(changes)
+        samples, copies = first.samples.reshape(-1), self.copies.reshape(len(parts), -1)
+        add = partial(merge, samples, copies, self._scales, copies[0])
+        lost = first.unit * sum(parallel.over_ranges(add, len(samples), copies.size))
         lost -= first.total_curvature * (shifts.sum() ** 2 - shifts @ shifts) / 2
-        if not lost <= MAX_INTERFERENCE * (self.features["variance"] @ (weights - before) ** 2) / 2:
-            weights[:] = before
+        if not lost <= MAX_INTERFERENCE * sum(gains) / 2:
+            for own, before in undoing:
+                weights[own] = before
             return None
-        first.samples[:, 1] += changes[0]
+        first.samples[...] = self.copies[0]
         first.stored_mean += shifts.sum()
         first.mean += sum(sweeper.mean - felt for sweeper in self.sweepers)
         return list(results)
-
-    def _add_up(self, changes: Sequence[Array]) -> float:
-        """Into the first of these D·δ; returns Σ D·δ·δ′ over the rows and the pairs of threads."""
-
-        def add(start: int, stop: int) -> float:
-            total, *others = (change[start:stop] for change in changes)
-            overlap = 0.0
-            for change in others:
-                overlap += float(np.dot(total * self._inverse[start:stop], change))
-                total += change
-            return overlap
-
-        return sum(parallel.over_ranges(add, len(self._inverse), len(changes) * len(self._inverse)))
