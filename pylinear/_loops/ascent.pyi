@@ -6,7 +6,9 @@ from pylinear.matrix import Stored
 class Ascent:
     n_active: int
     def bind(self, W: Array, active: Array, eager: Array, rises: Array) -> None: ...
-    def unshrink(self, scores: Array, threshold: float) -> tuple[Any, Any]: ...  # in subclasses
+    def unshrink(
+        self, scores: Array, threshold: float, start: int, stop: int
+    ) -> tuple[Any, Any]: ...  # in subclasses
     def retire(self, lane: int) -> None: ...  # in those that take several targets
     def total_gain(self, start: int, stop: int) -> float: ...
     def read(self, X: Stored | None, places: Array | None = None) -> None: ...

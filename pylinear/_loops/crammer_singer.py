@@ -286,7 +286,13 @@ class JointDual(Ascent):
             total += self.duals[i, self.joint.classes[i]]
         return total
 
-    def unshrink(self, scores: cython.const[cython.double][:, :], threshold: cython.double):
+    def unshrink(
+        self,
+        scores: cython.const[cython.double][:, :],
+        threshold: cython.double,
+        start: Index,
+        stop: Index,
+    ):
         """Choose the active rows and classes afresh; return the exact loss and duality gap."""
         i: Index
         m: Index
@@ -297,7 +303,7 @@ class JointDual(Ascent):
             self.n_active = 0
             for m in range(joint.k):
                 self.chosen[m] = cython.cast(int32_t, m)
-            for i in range(scores.shape[0]):
+            for i in range(start, stop):
                 if joint.costs[i] == 0:
                     continue
                 for m in range(joint.k):

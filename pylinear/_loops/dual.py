@@ -127,7 +127,13 @@ class Dual(Ascent):
                     total += _gain(term, example[DUALS + lane], term.aim) if term.cost else 0
         return total
 
-    def unshrink(self, scores: cython.const[cython.double][:, :], threshold: cython.double):
+    def unshrink(
+        self,
+        scores: cython.const[cython.double][:, :],
+        threshold: cython.double,
+        start: Index,
+        stop: Index,
+    ):
         """Choose the active rows afresh; return each target's exact loss and duality gap."""
         i: Index
         lane: Index
@@ -135,7 +141,7 @@ class Dual(Ascent):
             self.n_active = 0
             for lane in range(self.stride):
                 self.losses[lane] = self.gaps[lane] = self.scores[lane] = 0
-            for i in range(scores.shape[0]):
+            for i in range(start, stop):
                 example: cython.p_double = cython.address(self.table[i, 0])
                 for lane in range(self.n_targets):
                     self.scores[lane] = scores[i, lane]

@@ -63,14 +63,20 @@ class LogisticDual(Ascent):
         after -= 0.5 * reach * (best.share - old) ** 2
         return Step(cost * (after - before), cost * (_loss(margin, odds) - before), 0, True)
 
-    def unshrink(self, scores: cython.const[cython.double][:, :], threshold: cython.double):
+    def unshrink(
+        self,
+        scores: cython.const[cython.double][:, :],
+        threshold: cython.double,
+        start: Index,
+        stop: Index,
+    ):
         """Return the exact loss and duality gap. No bound ever holds a row, so all are active."""
         i: Index
         loss: cython.double = 0
         gain: cython.double = 0
         with cython.nogil:
             self.n_active = 0
-            for i in range(scores.shape[0]):
+            for i in range(start, stop):
                 example = cython.cast(cython.pointer[Example], cython.address(self.table[i, 0]))
                 cost: cython.double = fabs(example.signed_cost)
                 if cost == 0:

@@ -172,7 +172,13 @@ class SoftmaxDual(Ascent):
         if self.X.bias:
             _add(self.added.bias, self.changes, self.k, self.W + self.X.n_stored * self.stride)
 
-    def unshrink(self, scores: cython.const[cython.double][:, :], threshold: cython.double):
+    def unshrink(
+        self,
+        scores: cython.const[cython.double][:, :],
+        threshold: cython.double,
+        start: Index,
+        stop: Index,
+    ):
         """Return the exact loss and duality gap. No bound ever holds a row, so all are active."""
         i: Index
         m: Index
@@ -180,7 +186,7 @@ class SoftmaxDual(Ascent):
         gain: cython.double = 0
         with cython.nogil:
             self.n_active = 0
-            for i in range(scores.shape[0]):
+            for i in range(start, stop):
                 example = cython.cast(cython.pointer[Example], cython.address(self.table[i, 0]))
                 if example.cost == 0:
                     continue

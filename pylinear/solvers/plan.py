@@ -17,6 +17,7 @@ from pylinear.objectives.objective import Objective
 from pylinear.solvers.newton.hessians import affordable_fraction
 from pylinear.solvers.newton.preconditioner import CROWDED_ROWS, STEP_CALLS, Preconditioning
 lazy from pylinear.objectives.multiclass import Softmax
+lazy from pylinear.solvers.dual.threads import useful_count
 
 # Forecasts of iterations, from runs on images, text, tables and mapped features. Newton's method
 # also takes STEPS_PER_DOUBLING for each doubling of the condition number.
@@ -304,7 +305,8 @@ def _newton_passes(objective: Objective, condition: float) -> float:
     time += min(shape.n_rows, 5 * shape.n_columns) * costs.row_gram(shape)
     sharing = 0.5 if len(losses) > 3 and not losses.has_kinks else 1  # of passes, between targets
     passes = sharing * steps + time / (shape.n_rows * costs.row_step(shape))
-    # Newton's method uses every thread, and ascent one for each target. Half of Newton's work is
-    # counted as serial, which its factors and its interpreter time are.
-    threading = (1 + costs.elapsed(1) / costs.elapsed(1, len(losses))) / 2
+    # Newton's method uses every thread. Ascent uses one for each target, or for each part of a lone
+    # target's sweep. Half of Newton's work is counted as serial, which its interpreter time is.
+    n_tasks = len(losses) if len(losses) > 1 else useful_count(shape.n_columns, shape.n_entries)
+    threading = (1 + costs.elapsed(1) / costs.elapsed(1, n_tasks)) / 2
     return min(passes * threading * min(losses.width, 4), PIECEWISE_PASSES)

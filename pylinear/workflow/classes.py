@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pylinear import memory
+from pylinear import memory, parallel
 from pylinear.arrays import Array
 from pylinear.errors import PylinearError, warn
 from pylinear.objectives.shards import EMPTY_FOLD, Examples
@@ -66,13 +66,13 @@ def _is_fold(examples: Examples) -> bool:
 
 
 def _census(examples: Examples) -> list[tuple[Array, Array, Array]]:
-    tables = []
-    for start in range(0, len(examples.y) or 1, CENSUS_ROWS):
+    def count(start: int) -> tuple[Array, Array, Array]:
         part = examples.row_range(start, start + CENSUS_ROWS)
         rows = np.flatnonzero(weights := part.row_weights)
         ranks = part.start + rows if part.ranks is None else part.ranks[rows]
-        tables.append(_tabulate(part.y[rows], ranks, weights[rows]))
-    return tables
+        return _tabulate(part.y[rows], ranks, weights[rows])
+
+    return parallel.each(count, range(0, len(examples.y) or 1, CENSUS_ROWS))
 
 
 def _tabulate(y: Array, ranks: Array, weights: Array) -> tuple[Array, Array, Array]:

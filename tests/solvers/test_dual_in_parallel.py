@@ -83,7 +83,7 @@ def rounds(monkeypatch):
     lost, merge = [], threads.ThreadSweeper._merge
     monkeypatch.setattr(threads, "LEAST_ENTRIES", 0)
     monkeypatch.setattr(
-        threads.ThreadSweeper, "_merge", lambda s: lost.append(merge(s)) or lost[-1]
+        threads.ThreadSweeper, "_merge", lambda *given: lost.append(merge(*given)) or lost[-1]
     )
     return lost
 
@@ -123,7 +123,20 @@ def test_momentum_survives_the_threads_giving_way(n_sweeps, rounds, monkeypatch)
     """Their shared columns lose their damping then, and the weights must stay the duals' image."""
     monkeypatch.setattr(momentum, "PATIENCE", 0)
     monkeypatch.setattr(momentum, "SWEPT_PER_VALUE", 0)
-    monkeypatch.setattr(threads.ThreadSweeper, "pays", lambda _: next(left) > 0)
+    monkeypatch.setattr(threads.ThreadSweeper, "_pays", lambda _: next(left) > 0)
     left = count(n_sweeps, -1)
     ascended(*words(3, 0), solver=3, C=30, threads=2)
     assert next(left) < 0
+
+
+@pytest.mark.parametrize("solver", [1, 3, 4])
+def test_half_of_the_threads_go_on_where_all_interfere(solver, monkeypatch):
+    counts, merge = set(), threads.ThreadSweeper._merge
+    monkeypatch.setattr(parallel, "_granted_cores", lambda: 6)
+    monkeypatch.setattr(threads, "LEAST_ENTRIES", 0)
+    monkeypatch.setattr(threads, "MAX_INTERFERENCE", -1)
+    monkeypatch.setattr(
+        threads.ThreadSweeper, "_merge", lambda s: counts.add(len(s.copies)) or merge(s)
+    )
+    ascended(*words(solver, 0), solver=solver, threads=6)
+    assert counts == {6, 3, 2}

@@ -93,7 +93,7 @@ class _Sweeper:
         self._recentre()  # even if no row is active
         while ascent.n_active and self.work < work:
             parallel.checkpoint()
-            if self.state.drop_idle_threads():
+            if self.state.regroup_threads():
                 self.momentum.forget()
             self._recentre()
             self.work += ascent.n_active + SWEEP_OVERHEAD

@@ -1,7 +1,7 @@
 """The duals of a batch of targets in coordinate ascent, their weights, and what moves both."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -60,10 +60,14 @@ class DualState:
         self._threads: ThreadSweeper | None = None
         if isinstance(X, Stored):
             self.ascent.read(X)
-            if len(losses) == 1 and not rows.widened and (count := threads.useful_count(X)) > 1:
+            if (
+                len(losses) == 1
+                and not rows.widened
+                and (count := threads.useful_count(X.shape[1], X.n_entries)) > 1
+            ):
                 ascents = [self.ascent, *(new_ascent() for _ in range(count))]
-                shared = threads.shared_columns(X, rows.squares, losses, count)
-                self._threads = ThreadSweeper(X, self.padded, active, ascents, shared)
+                reach = threads.column_reach(X, rows.squares, losses)
+                self._threads = ThreadSweeper(X, self.padded, active, ascents, reach)
         self.proximal_term = ProximalTerm(self.W, X.n_stored_columns, rows.free_bias)
         is_far = losses.regression and rows.free_bias
         self._score_size = 1 + (rows.examples.y.std() if is_far else 0)
@@ -72,11 +76,12 @@ class DualState:
             rows.widened.signs if rows.widened else None, rows.mean_square, max(X.bias, 0) ** 2
         )
 
-    def drop_idle_threads(self) -> bool:
-        """Go on with one thread if several no longer pay; returns whether that happened now."""
-        if not self._threads or self._threads.pays():
+    def regroup_threads(self) -> bool:
+        """Go on with fewer threads if these no longer pay; returns whether that happened."""
+        if not (self._threads and self._threads.regroup()):
             return False
-        self._threads = None
+        if len(self._threads.ascents) == 1:
+            self._threads = None
         self._spread_damping()
         return True
 
@@ -102,12 +107,12 @@ class DualState:
 
     def unshrink(self, threshold: float, scores: Array) -> tuple[Array, Array]:
         """Choose the active rows afresh; return each target's objective and likely duality gap."""
-        loss, gap = self.ascent.unshrink(scores, threshold)
+        loss, gap = self._assess(scores, threshold)
         gap += self._by_target(self.proximal_term.gaps(self._score_size))
         return loss + self._penalty(self.W), gap
 
     def begin_at_zero(self) -> tuple[Array, Array]:
-        loss, gap = self.ascent.unshrink(self._zeros(), np.inf)
+        loss, gap = self._assess(self._zeros(), np.inf)
         return np.atleast_1d(loss), np.atleast_1d(gap)
 
     def begin_near(self, start: Array) -> tuple[Array, Array]:
@@ -123,14 +128,20 @@ class DualState:
 
         def dual_value(length: Array | float) -> Array:
             self.duals[...], self.W[...] = length * duals, length * image
-            gain = np.subtract(*self.ascent.unshrink(zeros, np.inf))
+            gain = np.subtract(*self._assess(zeros, np.inf))
             return np.asarray(gain - 0.5 * self._by_target(self._dual_squares()))
 
         at_top = dual_value(_top_of_parabola(dual_value(0.5), dual_value(1)))
-        value = self.ascent.unshrink(scores, 0)[0] + self._penalty(start)
+        value = self._assess(scores, 0)[0] + self._penalty(start)
         bias = self.proximal_term.columns
         self.proximal_term.shift(start[bias] - self.W[bias])
         return value, value - at_top
+
+    def _assess(self, scores: Array, threshold: float) -> tuple[Any, Any]:
+        """Choose the active rows; return the loss, and the rows' part of the duality gap."""
+        if self._threads:
+            return self._threads.unshrink(scores, threshold)
+        return self.ascent.unshrink(scores, threshold, 0, len(scores))
 
     def _penalty(self, W: Array) -> Array:
         penalised = W[: len(W) - self.rows.free_bias]
@@ -186,7 +197,7 @@ class DualState:
         self._spread_damping()
 
     def _spread_damping(self) -> None:
-        """Tell the steps and the proximal term. Averaging a shared column damps it further."""
+        """Tell the steps and the proximal term. The threads damp a shared column further."""
         stored, of_bias = self._damping
         sweeper, n_stored = self._threads, self.rows.X.n_stored_columns
         for ascent in (self.ascent, *(sweeper.ascents if sweeper else ())):
@@ -194,7 +205,7 @@ class DualState:
         damping = np.ones(len(self.W))
         damping[:n_stored], damping[n_stored:] = 1 if stored is None else stored, of_bias
         if sweeper:
-            damping[sweeper.shared] /= len(sweeper.ascents)
+            damping[sweeper.shared] *= sweeper.damping
         is_damped = abs(damping) < 1
         is_damped[n_stored:] |= self.rows.free_bias
         self.proximal_term.reset(np.flatnonzero(is_damped), damping[is_damped])

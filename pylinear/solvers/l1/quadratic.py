@@ -11,7 +11,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from pylinear import costs, parallel
+from pylinear import costs
 from pylinear._loops import lasso
 from pylinear.arrays import Array
 from pylinear.matrix.blocks import Blocks
@@ -70,11 +70,10 @@ class Quadratic:
                 own = starts[first : last + 1] - starts[first]
                 over_even_ranges(partial(self.sweeper.measure, reach, first), own, own[-1])
 
-        self._threads: threads.ThreadSweeper | None = None
         n_parts = min(threads.n_parts(int(starts[-1]), len(curvature)), len(chosen))
-        if len(columns.spans) == 1 and (count := min(parallel.own_thread_count(), n_parts)) > 1:
-            sharing = count, features, lengths, n_parts
-            self._threads = threads.ThreadSweeper(self.sweeper, new_sweeper, *sharing)
+        sharing = self.sweeper, new_sweeper, features, lengths, n_parts
+        self._new_threads = partial(threads.ThreadSweeper, *sharing)
+        self._go_on_with(threads.useful_count(n_parts) if len(columns.spans) == 1 else 1)
 
         of_mean = self.total_curvature * features["mean"] ** 2
         self.mean_shares = of_mean / (of_mean + features["variance"] + TINY)  # of the diagonal
@@ -82,10 +81,14 @@ class Quadratic:
 
     def sweep(self, step: threads.Step) -> list[float]:
         """What `step` gives on all columns, or on each part of them if threads share the sweep."""
-        if self._threads and (results := self._threads.sweep(step)):
-            return results
-        self._threads = None
+        while self._threads:
+            if results := self._threads.sweep(step):
+                return results
+            self._go_on_with(len(self._threads.sweepers) // 2)
         return [step(self.sweeper, self.order)]
+
+    def _go_on_with(self, n_threads: int) -> None:
+        self._threads = self._new_threads(n_threads) if n_threads > 1 else None
 
     def dual_changes(self) -> Array:
         """The change in each row's dual that gives the gradients which the sweeps see."""

@@ -3,7 +3,8 @@
 A sweep goes in rounds. Each thread moves weights of its own with a copy of the scores' changes, and
 the copies are then added up in a fixed order. That is sound where columns are nearly uncorrelated
 once they are centred. All columns share the mean, so each thread feels it as many times more
-stiffly as there are threads. A round whose threads interfere too much is undone.
+stiffly as there are threads. A round whose threads interfere too much is undone, and half of
+the threads go on alone.
 """
 
 from collections.abc import Callable, Sequence
@@ -32,15 +33,20 @@ def n_parts(n_entries: int, n_rows: int) -> int:
     return n_entries // max(ENTRIES_PER_ROW * n_rows, LEAST_ENTRIES)
 
 
+def useful_count(n_parts: int) -> int:
+    """Of threads. More than two must leave a sweep all its rounds, or it would gain far less."""
+    return min(parallel.own_thread_count(), n_parts, max(n_parts // ROUNDS, 2))
+
+
 class ThreadSweeper:
     def __init__(
         self,
         first: Sweeper,
         new_sweeper: Callable[[Array], Sweeper],
-        n_threads: int,
         features: Array,
         lengths: Array,
         n_parts: int,
+        n_threads: int,
     ) -> None:
         """`first` adds up the threads' changes. All sweepers move the same `features`."""
         self.first, self.features = first, features
