@@ -110,16 +110,30 @@ def square_rows(
     """outᵢ = Σ sharesⱼ·xᵢⱼ², where the bias's share is 1, as are all if `shares` is None."""
     i: Index
     p: Index
-    is_shared: cython.bint = shares is not None
+    lane: Index
+    sums = cython.declare(cython.double[4])
+    first_share: cython.p_const_float = cython.NULL
+    if shares is not None:
+        first_share = cython.address(shares[0])
     with cython.nogil:
         for i in range(start, stop):
             row: Row = row_at(X, i)
-            total: cython.double = X.bias * X.bias
-            for p in range(row.length):
-                value: cython.double = value_at(cython.address(row), p)
-                share: cython.double = shares[column_at(cython.address(row), p)] if is_shared else 1
-                total += share * value * value
-            out[i] = total
+            sums[0], sums[1], sums[2], sums[3] = X.bias * X.bias, 0, 0, 0
+            for p in range(0, row.length - 3, 4):  # four sums, to hide the adder's latency
+                for lane in range(4):
+                    sums[lane] += _square_at(cython.address(row), p + lane, first_share)
+            for p in range(row.length - row.length % 4, row.length):
+                sums[0] += _square_at(cython.address(row), p, first_share)
+            out[i] = (sums[0] + sums[1]) + (sums[2] + sums[3])
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _square_at(row: cython.pointer[Row], p: Index, shares: cython.p_const_float) -> cython.double:
+    value: cython.double = value_at(row, p)
+    return shares[column_at(row, p)] * value * value if shares else value * value
 
 
 def add_outer_products(
