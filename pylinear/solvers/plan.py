@@ -47,6 +47,7 @@ CACHED_WEIGHTS = 20_000  # the weights of wider targets crowd each other out of 
 ROW_STATE_BYTES = 56  # of Newton's method, for each row and each column of scores
 COORDINATE_ROW_BYTES = 72  # the same for a coordinate method, besides the labels and squares
 LANE_BYTES = 40  # for each row and each weight of a target that shares the steps of dual ascent
+WIDENING_BYTES = 24  # for each entry of shifted rows, which dual ascent copies
 MAX_WHOLE_ROWS = 2**31 - 1  # coordinate methods number rows in 32 bits
 WEIGHT_STATE_BYTES = 160  # for each weight, with the threads' partial sums
 SMALL_STATE_BYTES = 1 << 25  # batches stay below this or an eighth of the data, if they can
@@ -125,12 +126,15 @@ def covering(objective: Objective) -> set[Method]:
     # The interior-point method holds its dense system a few times over.
     system_bytes = 32 * shards.n_rows * losses.width * (penalty.n_weights + 8 * losses.width)
     has_dual_steps = not (penalty.l1 or is_one_class)
+    can_widen = is_whole and WIDENING_BYTES * shards.n_entries <= max(
+        shards.spare_bytes, SMALL_STATE_BYTES
+    )
     is_quadratic = isinstance(losses, SquaredHinge) and not (penalty.l1 or penalty.free_intercept)
     verdicts = {
         Method.NEWTON: not penalty.l1,
         Method.SMALL_NEWTON: is_stored and not is_one_class and _is_small(objective),
         Method.ACTIVE_SET: is_stored and is_quadratic and _n_factors(objective) >= len(losses),
-        Method.DUAL_ASCENT: has_dual_steps and (is_whole or (can_join and shards.is_stored())),
+        Method.DUAL_ASCENT: has_dual_steps and (can_widen or (can_join and shards.is_stored())),
         Method.FRANK_WOLFE: is_whole and is_one_class,
         Method.L1_BY_HESSIAN: bool(penalty.l1) and has_factor,
         Method.L1_BY_COLUMNS: bool(penalty.l1) and can_join,
@@ -143,13 +147,11 @@ def covering(objective: Objective) -> set[Method]:
 def plan_of(objective: Objective, *stages: Stage) -> Plan:
     """The plan that runs these stages."""
     shards, first = objective.shards, stages[0].method
-    is_wide = shards.n_columns > CACHED_WEIGHTS and shards.X.whole is not None
-    by_target = is_wide or first in (
-        Method.DUAL_ASCENT,
-        Method.L1_BY_COLUMNS,
-        Method.L1_BY_PRODUCTS,
-    )
-    size = 1 if by_target else _batch_size(objective)
+    by_products = first is Method.L1_BY_PRODUCTS
+    is_alone = by_products or shards.n_columns > CACHED_WEIGHTS
+    by_target = first in (Method.DUAL_ASCENT, Method.L1_BY_COLUMNS)
+    by_target |= is_alone and shards.X.whole is not None
+    size = 1 if by_target or by_products else _batch_size(objective)
     preconditioning = _preconditioning(objective, size)
     if first is Method.DUAL_ASCENT:
         size = _n_lanes(objective)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property, partial
+from threading import Lock
 
 import numpy as np
 
@@ -52,6 +53,7 @@ class Solver:
         self._active_set: ActiveSet | None = None
         self._screened: tuple[WithColumns, Array] | None = None
         self._has_solved = False
+        self._transposing = Lock()  # or each target that is handed over would make its own copy
         if shards.X.whole is not None and shards.n_entries < SMALL_ENTRIES:
             memory.keep_freed_blocks()
 
@@ -198,9 +200,10 @@ class Solver:
             case Method.L1_BY_COLUMNS if self._screened:
                 screening.minimize(objective, *self._screened, run, start)
             case Method.L1_BY_COLUMNS:
-                shards = self._joined._replace(X=Local.of(self._columns))
-                objective = objective._replace(shards=shards)
-                proximal_newton.minimize(objective, ByColumns(self._columns), run, start)
+                with self._transposing:
+                    X = self._columns
+                objective = objective._replace(shards=self._joined._replace(X=Local.of(X)))
+                proximal_newton.minimize(objective, ByColumns(X), run, start)
             case Method.INTERIOR_POINT:
                 interior_point.minimize(objective, run)
         return None

@@ -14,6 +14,7 @@ from harness import header, row
 from pylinear import parallel
 from pylinear.matrix import grams
 from pylinear.objectives import shards
+from pylinear.reductions import singletons
 from pylinear.settings import Settings
 from pylinear.solvers import one_class, plan
 from pylinear.solvers.dual import ascent, momentum, threads
@@ -52,6 +53,8 @@ HEURISTICS = {
     "threaded sweeps": (("documents", 0), threads, "LEAST_ENTRIES", NEVER),
     "threaded L1 sweeps": (("documents", 5), l1_threads, "LEAST_ENTRIES", NEVER),
     "screening": (("glosses", 6), screening, "MOST_KEPT", 0),
+    "L1 by products": (("ratings", 6), plan, "L1_CROWDED_ROWS", NEVER),
+    "merged columns": (("glosses", 4), singletons, "LEAST_SAVING", NEVER),
     "whole diagonal": (("ratings", 11), preconditioner, "CROWDED_ROWS", NEVER),
     "adaptive inner solves": (("ratings", 11), steps, "CG_REDUCTIONS", (0.3, 0.3)),
     "Frank-Wolfe steps": (("documents", 21), one_class, "FRANK_WOLFE_STEPS", 0),

@@ -130,14 +130,18 @@ def train():
 def scaling():
     """The serial part follows from Amdahl's law after start-up, so it counts contention too."""
     start_up = timed(TRAIN, "-q", "-s", 2, corpora.path("pendigits"), MODEL, runs=5).seconds
-    header("Job", "`-m 1`", f"`-m {CORES}`", "Speed-up", "Serial part")
+    header("Job", "`-m 1`", f"`-m {CORES}`", "Speed-up", "Serial part", "8 cores, projected")
     for name, options, _ in JOBS:
         words = ["-q", *options.split(), corpora.path(name), *([] if "-C" in options else [MODEL])]
-        one, every = (timed(TRAIN, "-m", count, *words, runs=3).seconds for count in (1, CORES))
+        # In turns, so that both counts meet the same changes in the machine's speed.
+        pairs = [[timed(TRAIN, "-m", n, *words).seconds for n in (1, CORES)] for _ in range(5)]
+        one, every = np.median(pairs, axis=0)
         if one >= 1:
             serial = (CORES * (every - start_up) / (one - start_up) - 1) / (CORES - 1)
+            serial = min(max(serial, 0), 1)
+            projected = one / (start_up + (one - start_up) * (serial + (1 - serial) / 8))
             times = f"{one:.2f} s", f"{every:.2f} s", f"{one / every:.2f}x"
-            row(f"{name} `{options}`", *times, f"{max(serial, 0):.0%}")
+            row(f"{name} `{options}`", *times, f"{serial:.0%}", f"{projected:.1f}x")
 
 
 def predict():
