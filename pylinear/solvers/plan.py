@@ -147,11 +147,10 @@ def covering(objective: Objective) -> set[Method]:
 def plan_of(objective: Objective, *stages: Stage) -> Plan:
     """The plan that runs these stages."""
     shards, first = objective.shards, stages[0].method
-    by_products = first is Method.L1_BY_PRODUCTS
-    is_alone = by_products or shards.n_columns > CACHED_WEIGHTS
-    by_target = first in (Method.DUAL_ASCENT, Method.L1_BY_COLUMNS)
-    by_target |= is_alone and shards.X.whole is not None
-    size = 1 if by_target or by_products else _batch_size(objective)
+    is_wide = shards.n_columns > CACHED_WEIGHTS and shards.X.whole is not None
+    by_columns = any(stage.method is Method.L1_BY_COLUMNS for stage in stages)
+    by_target = is_wide or by_columns or first is Method.DUAL_ASCENT
+    size = 1 if by_target or first is Method.L1_BY_PRODUCTS else _batch_size(objective)
     preconditioning = _preconditioning(objective, size)
     if first is Method.DUAL_ASCENT:
         size = _n_lanes(objective)
@@ -281,7 +280,7 @@ def _ascent_time(objective: Objective, probes: Probes) -> float:
         return time
     if has_few_rows and not is_factored:
         return time
-    # A trial keeps one thread busy, while the others wait.
+    # A trial may keep only one thread busy, while the others wait.
     spare = TRIAL_FRACTION * costs.elapsed((passes - FIRST_PASSES) * len(losses))
     crowding = min(shape.n_rows / (MANY_ROWS * shape.n_columns), 1)
     if spare < FIRST_PASSES or (crowding * condition > HOPELESS * passes and not has_few_rows):

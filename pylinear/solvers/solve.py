@@ -196,7 +196,8 @@ class Solver:
             case Method.L1_BY_HESSIAN:
                 proximal_newton.minimize(objective, ByHessian(objective), run, start)
             case Method.L1_BY_PRODUCTS:
-                proximal_newton.minimize(objective, ByProducts(), run, start)
+                model = ByProducts(is_on_trial=len(self.plan.stages) > 1)
+                proximal_newton.minimize(objective, model, run, start)
             case Method.L1_BY_COLUMNS if self._screened:
                 screening.minimize(objective, *self._screened, run, start)
             case Method.L1_BY_COLUMNS:

@@ -11,7 +11,9 @@ from scipy.special import expit
 
 import pylinear
 from pylinear import parallel
+from pylinear.solvers import plan
 from pylinear.solvers.l1 import by_products, repair, threads
+from pylinear.solvers.l1.by_columns import ByColumns
 from pylinear.solvers.l1.metric import Metric
 from pylinear.solvers.plan import Method
 
@@ -172,3 +174,15 @@ def test_products_prove_the_gap_with_a_true_bound(options, monkeypatch):
         info = pylinear.train(X, y, **options).info
     assert info["converged"] and info["objective"] <= 1.001 * least
     assert least * (1 - 1e-3) <= max(bounds) <= least
+
+
+@pytest.mark.parametrize("is_correlated", [False, True])
+def test_products_hand_correlated_columns_over_to_sweeps(is_correlated, monkeypatch):
+    X, y = make_data(6, n=6000, d=400, density=0.05)
+    X = np.abs(X + is_correlated * sum(np.roll(X, shift, axis=1) for shift in range(1, 12)))
+    swept, original = [], ByColumns.__call__
+    monkeypatch.setattr(ByColumns, "__call__", lambda *given: swept.append(1) or original(*given))
+    monkeypatch.setattr(plan, "L1_FACTORS", np.inf)  # which rules the Hessian out
+    monkeypatch.setattr(plan, "L1_SWEEPS", 10**4)
+    info = pylinear.train(sparse.csr_array(X), y, solver=6).info
+    assert info["converged"] and bool(swept) == is_correlated

@@ -25,6 +25,9 @@ from pylinear.solvers.stopping import Run
 
 REDUCTION = 0.01  # of the squared size of a step of length 1, at which the model counts as solved
 MAX_PRODUCTS = 30  # for one model
+# Independent words and one-hot fields took 2 to 4 products for the first model, and real text took
+# 6 or more. Sweeps over columns cope better with such correlation.
+TRIAL_PRODUCTS = 5
 MEMORY = 5  # a step must end below the highest of so many last values
 LENGTH_RANGE = (1e-3, 1e3)
 STEP_PRODUCTS = 3  # that the metric, the line search and the new gradient cost
@@ -44,16 +47,23 @@ class ByProducts:
     typical_entry = 0.0
     metric: Metric  # at the start of the last step
 
+    def __init__(self, is_on_trial: bool) -> None:
+        """On trial, it hands over to the next method if the first model is slow to solve."""
+        self._is_on_trial = is_on_trial
+
     def __call__(self, point: Point, targets: Array, run: Run) -> Line:
         penalty, self.metric = point.objective.penalty, Metric.at(point)
         run.spend(STEP_PRODUCTS * _product_time(point) + STEP_CALLS * costs.CALL)
         l1: Array = penalty.l1 * penalty.is_penalised[:, None]
         iterates = _descend(point, self.metric, point.weights, l1, run)
         best = first = next(iterates)
-        for iterate in iterates:
+        for n_products, iterate in enumerate(iterates, 2):
             best = iterate if iterate.value < best.value else best
             if iterate.energy <= REDUCTION * first.energy:
                 break
+            if self._is_on_trial and n_products == TRIAL_PRODUCTS:
+                run.spend(run.time_left)
+        self._is_on_trial = False
         return Line(point, best.weights - point.weights)
 
     def repaired_bound(self, point: Point, run: Run) -> float:
