@@ -63,20 +63,23 @@ def _read(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Array:
         if math.prod(shape) * dtype.itemsize != info.file_size - member.tell():
             raise _Refusal(f"the header of {info.filename!r} claims another size than it holds")
         first = member.tell()
-    content, size = np.empty(info.file_size, np.uint8), info.file_size
-    step = size if info.compress_type else PIECE_BYTES  # only a stored member can seek at once
+        member.seek(0)
+        checksum = zlib.crc32(member.read(first))
+    content = np.empty(info.file_size - first, np.uint8)
 
-    def read(start: int) -> tuple[int, int]:
-        with archive.open(info) as member:
-            member.seek(start)
-            piece = member.read(step)
-        content[start : start + step] = np.frombuffer(piece, np.uint8)
-        return zlib.crc32(piece), len(piece)
+    def place(piece: tuple[int, bytes]) -> tuple[int, int]:
+        start, data = piece
+        content[start : start + PIECE_BYTES] = np.frombuffer(data, np.uint8)
+        return zlib.crc32(data), len(data)
 
-    checksum = 0  # zipfile leaves this to a reader that seeks
-    for part in parallel.stream(read, range(0, size, step)):
-        checksum = zlib.crc32_combine(checksum, *part)
+    with archive.open(info) as member:
+        member.seek(first)  # zipfile then leaves the checksum to us, and so to every thread
+        pieces = (
+            (start, member.read(PIECE_BYTES)) for start in range(0, len(content), PIECE_BYTES)
+        )
+        for part in parallel.stream(place, pieces):
+            checksum = zlib.crc32_combine(checksum, *part)
     if checksum != info.CRC:
         raise _Refusal(DAMAGED)
-    array = np.ndarray(shape, dtype, content, first, order="F" if is_fortran else "C")
-    return np.require(array, dtype.newbyteorder("="), ["C", "A"])
+    array = content.view(dtype).reshape(shape, order="F" if is_fortran else "C")
+    return np.require(array, dtype.newbyteorder("="), "C")

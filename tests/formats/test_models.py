@@ -10,9 +10,11 @@ import numpy as np
 import pytest
 from liblinear import liblinearutil
 
+import pylinear
 from pylinear.errors import PylinearError
 from pylinear.features.hadamard import Hadamard
 from pylinear.features.scaling import Scaling
+from pylinear.formats import archive
 from pylinear.formats.models import load_model, text_format_obstacle, write_model
 from pylinear.matrix import Dense
 from pylinear.model import Model
@@ -235,3 +237,16 @@ def test_what_the_text_format_cannot_hold():
     assert "hashed" in text_format_obstacle(index_range=(1, 4_000_000_000))
     with pytest.raises(PylinearError, match="32 bits"):
         to_bytes(example(labels=np.array([1, 2, 2**31])), "liblinear")
+
+
+def test_an_array_of_many_pieces_is_read_whole_or_not_at_all(tmp_path, monkeypatch):
+    monkeypatch.setattr(archive, "PIECE_BYTES", 1000)
+    X = np.random.default_rng(0).standard_normal((20, 3000))
+    model, path = pylinear.train(X, np.arange(20) % 3), tmp_path / "model"
+    model.save(path)
+    assert np.array_equal(pylinear.load(path).weights, model.weights)
+    content = bytearray(path.read_bytes())
+    content[content.index(model.weights[1500].tobytes())] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(pylinear.PylinearError, match="damaged"):
+        pylinear.load(path)

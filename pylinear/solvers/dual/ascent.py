@@ -34,9 +34,8 @@ def maximize(
     state = DualState(rows, objective.losses)
     sweeper, row_time = _Sweeper(state, run), len(live) * costs.row_step(objective.shards.shape)
     lag, most = LAG if len(live) == 1 else BATCH_LAG, run.time_left / row_time
-    passes = UNSHRINKING_PASSES * (
-        1 if objective.losses.is_piecewise else 2
-    )  # then none is left out
+    # Only a piecewise loss leaves rows out; any other needs its exact gap less often.
+    passes = UNSHRINKING_PASSES * (1 if objective.losses.is_piecewise else 2)
 
     def of_live(array: Array) -> Array:
         return array if len(live) == len(objective.losses) else array[:, live]

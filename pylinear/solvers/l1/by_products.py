@@ -83,6 +83,7 @@ def _projected_bound(point: Point, metric: Metric, run: Run) -> float:
     limits, norm = (penalty.l1 - margins) * is_penalised, penalty.l1 * np.abs(w).sum()
     for _ in range(repair.MAX_ROUNDS):
         for change, gradient, *_ in _descend(near, metric, 0 * w, limits, run):
+            # The gap to second order, if the duals are scaled to remove what excess is left.
             overlap = np.vdot(gradient, w)
             fixed = norm + np.vdot(change, gradient - near.gradient) / 2
             scale = penalty.l1 / np.abs(gradient).max(where=is_penalised, initial=penalty.l1)
