@@ -125,10 +125,9 @@ def covering(objective: Objective) -> set[Method]:
     is_one_class, has_factor = isinstance(losses, OneClassHinge), _n_factors(objective) >= 1
     # The interior-point method holds its dense system a few times over.
     system_bytes = 32 * shards.n_rows * losses.width * (penalty.n_weights + 8 * losses.width)
+    spare_bytes = max(shards.spare_bytes, SMALL_STATE_BYTES)
     has_dual_steps = not (penalty.l1 or is_one_class)
-    can_widen = is_whole and WIDENING_BYTES * shards.n_entries <= max(
-        shards.spare_bytes, SMALL_STATE_BYTES
-    )
+    can_widen = is_whole and WIDENING_BYTES * shards.n_entries <= spare_bytes
     is_quadratic = isinstance(losses, SquaredHinge) and not (penalty.l1 or penalty.free_intercept)
     verdicts = {
         Method.NEWTON: not penalty.l1,

@@ -26,6 +26,7 @@ LEAST_ROUNDS, ROUNDS = 2, 4
 ENTRIES_PER_WEIGHT, LEAST_ENTRIES = 3, 100_000
 SHARED_REACH = 0.3  # of a column's error; if the other threads remove more in a round, it is shared
 ROWS_PER_COLUMN = 3  # active rows for each shared column, without which its centre moves slowly
+SAMPLE_ENTRIES = 2_000_000  # from which a column's reach is estimated
 MAX_INTERFERENCE = 0.5  # of the threads' rise, that adding up their changes may lose
 
 
@@ -49,8 +50,10 @@ def column_reach(X: Stored, squares: Array, losses: Losses) -> Array:
     A step on a row removes the part xⱼ²/(‖x‖² + softness) of the error in column j.
     """
     softness = (0.5 if losses.is_piecewise else 4) / max(losses.typical_cost, TINY)
-    curvatures: Array = squares[:, None] + (0 if losses.has_kinks else softness)
-    return X.column_squares(1 / curvatures.clip(min=1e-100))[:, 0]
+    stride, weights = X.n_entries // SAMPLE_ENTRIES + 1, np.zeros(len(squares))
+    curvatures: Array = squares[::stride] + (0 if losses.has_kinks else softness)
+    weights[::stride] = stride / curvatures.clip(min=1e-100)
+    return X.column_squares(weights[:, None])[:, 0]
 
 
 class ThreadSweeper:
