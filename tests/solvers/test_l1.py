@@ -1,5 +1,8 @@
 """Proximal Newton's method, against the conditions of optimality."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 from forcing import forced
@@ -15,6 +18,7 @@ from pylinear.solvers import plan
 from pylinear.solvers.l1 import by_products, repair, threads
 from pylinear.solvers.l1.by_columns import ByColumns
 from pylinear.solvers.l1.metric import Metric
+from pylinear.solvers.l1.quadratic import Quadratic
 from pylinear.solvers.plan import Method
 
 
@@ -186,3 +190,20 @@ def test_products_hand_correlated_columns_over_to_sweeps(is_correlated, monkeypa
     monkeypatch.setattr(plan, "L1_SWEEPS", 10**4)
     info = pylinear.train(sparse.csr_array(X), y, solver=6).info
     assert info["converged"] and bool(swept) == is_correlated
+
+
+@forced(Method.L1_BY_COLUMNS)
+def test_no_step_leaves_its_arrays_to_the_garbage_collector(monkeypatch):
+    made, original = [], Quadratic.__init__
+
+    def noted(self, *given, **fields):
+        made.append(weakref.ref(self))
+        original(self, *given, **fields)
+
+    monkeypatch.setattr(Quadratic, "__init__", noted)
+    gc.disable()
+    try:
+        pylinear.train(*one_hot_fields(0), solver=6)
+        assert made and not any(reference() for reference in made)
+    finally:
+        gc.enable()

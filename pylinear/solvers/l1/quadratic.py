@@ -58,8 +58,11 @@ class Quadratic:
         bounds = chosen.searchsorted(columns.bounds)  # of each block's features
         places = chosen - np.repeat(columns.bounds[:-1], np.diff(bounds))
 
+        scales = self._unit, self.total_curvature
+
         def new_sweeper(samples: Array) -> lasso.Sweeper:
-            state = table, samples, self._unit, self.total_curvature
+            """It must not refer to the quadratic, or a cycle would keep both in memory."""
+            state = table, samples, *scales
             return lasso.Sweeper(lambda b: columns.block(b).rows, bounds, places, *state)
 
         self.sweeper = new_sweeper(self._samples)
